@@ -1,0 +1,1 @@
+"""The agent: proposes names for a region."""

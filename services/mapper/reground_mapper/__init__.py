@@ -1,0 +1,1 @@
+"""The mapper: free text to the nearest class, by sentence embedding."""

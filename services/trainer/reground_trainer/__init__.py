@@ -1,0 +1,1 @@
+"""The trainer: paraphrases and SelfEQ tuning."""

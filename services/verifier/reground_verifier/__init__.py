@@ -1,0 +1,1 @@
+"""The verifier: judges a name against a region, and locates a phrase."""

@@ -1,0 +1,151 @@
+# The 150 classes of ADE20k (Zhou et al. 2017), by the first of each one's names. The wordings are Reground's own.
+- {id: 1, name: wall, thing: false}
+- {id: 2, name: building, thing: false}
+- {id: 3, name: sky, synonyms: [clouds, blue sky], thing: false}
+- {id: 4, name: floor, synonyms: [wooden floor, tiled floor], thing: false}
+- {id: 5, name: tree, synonyms: [trees, forest], thing: false}
+- {id: 6, name: ceiling, thing: false}
+- {id: 7, name: road, synonyms: [street], thing: false}
+- {id: 8, name: bed, thing: true}
+- {id: 9, name: windowpane, say: window, thing: true}
+- {id: 10, name: grass, synonyms: [lawn], thing: false}
+- {id: 11, name: cabinet, synonyms: [cupboard], thing: true}
+- {id: 12, name: sidewalk, synonyms: [pavement], thing: false}
+- {id: 13, name: person, synonyms: [man, woman, boy, girl, child, people], thing: true}
+- {id: 14, name: earth, say: ground, synonyms: [dirt], thing: false}
+- {id: 15, name: door, thing: true}
+- {id: 16, name: table, thing: true}
+- {id: 17, name: mountain, thing: false}
+- {id: 18, name: plant, synonyms: [bush, shrub], thing: false}
+- {id: 19, name: curtain, synonyms: [drapes], thing: true}
+- {id: 20, name: chair, thing: true}
+- {id: 21, name: car, thing: true}
+- {id: 22, name: water, thing: false}
+- {id: 23, name: painting, synonyms: [picture], thing: true}
+- {id: 24, name: sofa, synonyms: [couch], thing: true}
+- {id: 25, name: shelf, synonyms: [shelves], thing: true}
+- {id: 26, name: house, thing: false}
+- {id: 27, name: sea, synonyms: [ocean], thing: false}
+- {id: 28, name: mirror, thing: true}
+- {id: 29, name: rug, synonyms: [carpet], thing: false}
+- {id: 30, name: field, thing: false}
+- {id: 31, name: armchair, thing: true}
+- {id: 32, name: seat, thing: true}
+- {id: 33, name: fence, thing: true}
+- {id: 34, name: desk, thing: true}
+- {id: 35, name: rock, synonyms: [stone], thing: true}
+- {id: 36, name: wardrobe, synonyms: [closet], thing: true}
+- {id: 37, name: lamp, thing: true}
+- {id: 38, name: bathtub, synonyms: [tub], thing: true}
+- {id: 39, name: railing, thing: false}
+- {id: 40, name: cushion, thing: true}
+- {id: 41, name: base, say: pedestal, thing: false}
+- {id: 42, name: box, thing: true}
+- {id: 43, name: column, synonyms: [pillar], thing: true}
+- {id: 44, name: signboard, say: sign, thing: true}
+- {id: 45, name: chest of drawers, synonyms: [dresser], thing: true}
+- {id: 46, name: counter, thing: true}
+- {id: 47, name: sand, thing: false}
+- {id: 48, name: sink, thing: true}
+- {id: 49, name: skyscraper, thing: false}
+- {id: 50, name: fireplace, thing: true}
+- {id: 51, name: refrigerator, synonyms: [fridge], thing: true}
+- {id: 52, name: grandstand, synonyms: [bleachers], thing: false}
+- {id: 53, name: path, thing: false}
+- {id: 54, name: stairs, synonyms: [steps], thing: true}
+- {id: 55, name: runway, thing: false}
+- {id: 56, name: case, say: display case, thing: true}
+- {id: 57, name: pool table, synonyms: [billiard table], thing: true}
+- {id: 58, name: pillow, thing: true}
+- {id: 59, name: screen door, thing: true}
+- {id: 60, name: stairway, synonyms: [staircase], thing: false}
+- {id: 61, name: river, thing: false}
+- {id: 62, name: bridge, thing: false}
+- {id: 63, name: bookcase, synonyms: [bookshelf], thing: true}
+- {id: 64, name: blind, say: window blind, synonyms: [blinds], thing: false}
+- {id: 65, name: coffee table, thing: true}
+- {id: 66, name: toilet, thing: true}
+- {id: 67, name: flower, synonyms: [flowers], thing: true}
+- {id: 68, name: book, thing: true}
+- {id: 69, name: hill, thing: false}
+- {id: 70, name: bench, thing: true}
+- {id: 71, name: countertop, thing: true}
+- {id: 72, name: stove, thing: true}
+- {id: 73, name: palm, say: palm tree, thing: true}
+- {id: 74, name: kitchen island, thing: true}
+- {id: 75, name: computer, synonyms: [laptop], thing: true}
+- {id: 76, name: swivel chair, synonyms: [office chair], thing: true}
+- {id: 77, name: boat, thing: true}
+- {id: 78, name: bar, say: bar counter, thing: false}
+- {id: 79, name: arcade machine, thing: true}
+- {id: 80, name: hovel, say: hut, synonyms: [shack], thing: false}
+- {id: 81, name: bus, thing: true}
+- {id: 82, name: towel, thing: true}
+- {id: 83, name: light, thing: true}
+- {id: 84, name: truck, thing: true}
+- {id: 85, name: tower, thing: false}
+- {id: 86, name: chandelier, thing: true}
+- {id: 87, name: awning, thing: true}
+- {id: 88, name: streetlight, synonyms: [street lamp], thing: true}
+- {id: 89, name: booth, synonyms: [kiosk], thing: true}
+- {id: 90, name: television, synonyms: [tv], thing: true}
+- {id: 91, name: airplane, synonyms: [plane], thing: true}
+- {id: 92, name: dirt track, synonyms: [dirt road], thing: false}
+- {id: 93, name: apparel, say: clothes, thing: true}
+- {id: 94, name: pole, thing: true}
+- {id: 95, name: land, thing: false}
+- {id: 96, name: bannister, synonyms: [handrail], thing: true}
+- {id: 97, name: escalator, thing: false}
+- {id: 98, name: ottoman, thing: true}
+- {id: 99, name: bottle, thing: true}
+- {id: 100, name: buffet, say: sideboard, thing: false}
+- {id: 101, name: poster, thing: false}
+- {id: 102, name: stage, thing: false}
+- {id: 103, name: van, thing: true}
+- {id: 104, name: ship, thing: true}
+- {id: 105, name: fountain, thing: true}
+- {id: 106, name: conveyer belt, say: conveyor belt, thing: false}
+- {id: 107, name: canopy, thing: false}
+- {id: 108, name: washer, say: washing machine, thing: true}
+- {id: 109, name: plaything, say: toy, thing: true}
+- {id: 110, name: swimming pool, synonyms: [pool], thing: false}
+- {id: 111, name: stool, thing: true}
+- {id: 112, name: barrel, thing: true}
+- {id: 113, name: basket, thing: true}
+- {id: 114, name: waterfall, thing: false}
+- {id: 115, name: tent, thing: false}
+- {id: 116, name: bag, thing: true}
+- {id: 117, name: minibike, say: motorcycle, synonyms: [scooter], thing: true}
+- {id: 118, name: cradle, synonyms: [crib], thing: true}
+- {id: 119, name: oven, thing: true}
+- {id: 120, name: ball, thing: true}
+- {id: 121, name: food, thing: true}
+- {id: 122, name: step, say: doorstep, thing: true}
+- {id: 123, name: tank, say: storage tank, thing: false}
+- {id: 124, name: trade name, say: brand name, synonyms: [logo], thing: true}
+- {id: 125, name: microwave, thing: true}
+- {id: 126, name: pot, say: flowerpot, thing: true}
+- {id: 127, name: animal, synonyms: [dog, cat, horse, cow, bird], thing: true}
+- {id: 128, name: bicycle, synonyms: [bike], thing: true}
+- {id: 129, name: lake, thing: false}
+- {id: 130, name: dishwasher, thing: true}
+- {id: 131, name: screen, say: projection screen, thing: false}
+- {id: 132, name: blanket, thing: false}
+- {id: 133, name: sculpture, synonyms: [statue], thing: true}
+- {id: 134, name: hood, say: range hood, thing: true}
+- {id: 135, name: sconce, synonyms: [wall lamp], thing: true}
+- {id: 136, name: vase, thing: true}
+- {id: 137, name: traffic light, thing: true}
+- {id: 138, name: tray, thing: true}
+- {id: 139, name: ashcan, say: trash can, thing: true}
+- {id: 140, name: fan, thing: true}
+- {id: 141, name: pier, synonyms: [dock], thing: false}
+- {id: 142, name: crt screen, thing: false}
+- {id: 143, name: plate, thing: true}
+- {id: 144, name: monitor, thing: true}
+- {id: 145, name: bulletin board, thing: true}
+- {id: 146, name: shower, thing: false}
+- {id: 147, name: radiator, thing: true}
+- {id: 148, name: glass, say: drinking glass, thing: true}
+- {id: 149, name: clock, thing: true}
+- {id: 150, name: flag, thing: true}

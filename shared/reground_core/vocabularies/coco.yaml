@@ -1,0 +1,134 @@
+# The 133 classes of COCO panoptic (Lin et al. 2014; Kirillov et al. 2019). The wordings are Reground's own.
+- {id: 1, name: person, synonyms: [man, woman, boy, girl, child, people, player], thing: true}
+- {id: 2, name: bicycle, synonyms: [bike], thing: true}
+- {id: 3, name: car, synonyms: [van, taxi, suv], thing: true}
+- {id: 4, name: motorcycle, synonyms: [motorbike, scooter], thing: true}
+- {id: 5, name: airplane, synonyms: [plane, jet, aeroplane], thing: true}
+- {id: 6, name: bus, thing: true}
+- {id: 7, name: train, synonyms: [tram], thing: true}
+- {id: 8, name: truck, synonyms: [pickup truck, fire truck], thing: true}
+- {id: 9, name: boat, synonyms: [ship, sailboat], thing: true}
+- {id: 10, name: traffic light, synonyms: [traffic signal], thing: true}
+- {id: 11, name: fire hydrant, synonyms: [hydrant], thing: true}
+- {id: 13, name: stop sign, thing: true}
+- {id: 14, name: parking meter, thing: true}
+- {id: 15, name: bench, thing: true}
+- {id: 16, name: bird, synonyms: [duck, pigeon, seagull, parrot], thing: true}
+- {id: 17, name: cat, synonyms: [kitten], thing: true}
+- {id: 18, name: dog, synonyms: [puppy], thing: true}
+- {id: 19, name: horse, thing: true}
+- {id: 20, name: sheep, synonyms: [lamb], thing: true}
+- {id: 21, name: cow, synonyms: [bull, cattle], thing: true}
+- {id: 22, name: elephant, thing: true}
+- {id: 23, name: bear, synonyms: [polar bear], thing: true}
+- {id: 24, name: zebra, thing: true}
+- {id: 25, name: giraffe, thing: true}
+- {id: 27, name: backpack, thing: true}
+- {id: 28, name: umbrella, synonyms: [parasol], thing: true}
+- {id: 31, name: handbag, synonyms: [purse, bag], thing: true}
+- {id: 32, name: tie, synonyms: [necktie], thing: true}
+- {id: 33, name: suitcase, synonyms: [luggage], thing: true}
+- {id: 34, name: frisbee, thing: true}
+- {id: 35, name: skis, synonyms: [ski], thing: true}
+- {id: 36, name: snowboard, thing: true}
+- {id: 37, name: sports ball, say: ball, synonyms: [tennis ball, soccer ball, baseball], thing: true}
+- {id: 38, name: kite, thing: true}
+- {id: 39, name: baseball bat, synonyms: [bat], thing: true}
+- {id: 40, name: baseball glove, synonyms: [glove], thing: true}
+- {id: 41, name: skateboard, thing: true}
+- {id: 42, name: surfboard, thing: true}
+- {id: 43, name: tennis racket, synonyms: [racket], thing: true}
+- {id: 44, name: bottle, thing: true}
+- {id: 46, name: wine glass, thing: true}
+- {id: 47, name: cup, synonyms: [mug, glass], thing: true}
+- {id: 48, name: fork, thing: true}
+- {id: 49, name: knife, thing: true}
+- {id: 50, name: spoon, thing: true}
+- {id: 51, name: bowl, thing: true}
+- {id: 52, name: banana, thing: true}
+- {id: 53, name: apple, thing: true}
+- {id: 54, name: sandwich, synonyms: [burger], thing: true}
+- {id: 55, name: orange, synonyms: [tangerine], thing: true}
+- {id: 56, name: broccoli, thing: true}
+- {id: 57, name: carrot, thing: true}
+- {id: 58, name: hot dog, synonyms: [hotdog], thing: true}
+- {id: 59, name: pizza, thing: true}
+- {id: 60, name: donut, synonyms: [doughnut], thing: true}
+- {id: 61, name: cake, synonyms: [cupcake], thing: true}
+- {id: 62, name: chair, synonyms: [armchair, stool], thing: true}
+- {id: 63, name: couch, synonyms: [sofa], thing: true}
+- {id: 64, name: potted plant, synonyms: [plant], thing: true}
+- {id: 65, name: bed, thing: true}
+- {id: 67, name: dining table, thing: true}
+- {id: 70, name: toilet, thing: true}
+- {id: 72, name: tv, synonyms: [television, monitor, screen], thing: true}
+- {id: 73, name: laptop, synonyms: [computer], thing: true}
+- {id: 74, name: mouse, say: computer mouse, synonyms: [mouse], thing: true}
+- {id: 75, name: remote, synonyms: [remote control, controller], thing: true}
+- {id: 76, name: keyboard, thing: true}
+- {id: 77, name: cell phone, synonyms: [phone, smartphone], thing: true}
+- {id: 78, name: microwave, thing: true}
+- {id: 79, name: oven, synonyms: [stove], thing: true}
+- {id: 80, name: toaster, thing: true}
+- {id: 81, name: sink, thing: true}
+- {id: 82, name: refrigerator, synonyms: [fridge], thing: true}
+- {id: 84, name: book, thing: true}
+- {id: 85, name: clock, synonyms: [watch], thing: true}
+- {id: 86, name: vase, thing: true}
+- {id: 87, name: scissors, thing: true}
+- {id: 88, name: teddy bear, synonyms: [stuffed animal], thing: true}
+- {id: 89, name: hair drier, synonyms: [hair dryer], thing: true}
+- {id: 90, name: toothbrush, thing: true}
+- {id: 92, name: banner, synonyms: [sign, billboard], thing: false}
+- {id: 93, name: blanket, thing: false}
+- {id: 95, name: bridge, thing: false}
+- {id: 100, name: cardboard, thing: false}
+- {id: 107, name: counter, synonyms: [countertop], thing: false}
+- {id: 109, name: curtain, thing: false}
+- {id: 112, name: door-stuff, say: door, thing: false}
+- {id: 118, name: floor-wood, say: wooden floor, synonyms: [wood floor, hardwood floor], thing: false}
+- {id: 119, name: flower, synonyms: [flowers], thing: false}
+- {id: 122, name: fruit, thing: false}
+- {id: 125, name: gravel, thing: false}
+- {id: 128, name: house, synonyms: [home], thing: false}
+- {id: 130, name: light, synonyms: [lamp], thing: false}
+- {id: 133, name: mirror-stuff, say: mirror, thing: false}
+- {id: 138, name: net, thing: false}
+- {id: 141, name: pillow, synonyms: [cushion], thing: false}
+- {id: 144, name: platform, synonyms: [train platform], thing: false}
+- {id: 145, name: playingfield, say: playing field, synonyms: [tennis court, baseball field, court], thing: false}
+- {id: 147, name: railroad, synonyms: [train tracks, tracks, railway], thing: false}
+- {id: 148, name: river, thing: false}
+- {id: 149, name: road, synonyms: [street, runway], thing: false}
+- {id: 151, name: roof, thing: false}
+- {id: 154, name: sand, synonyms: [beach], thing: false}
+- {id: 155, name: sea, synonyms: [ocean, wave], thing: false}
+- {id: 156, name: shelf, synonyms: [shelves, bookshelf], thing: false}
+- {id: 159, name: snow, thing: false}
+- {id: 161, name: stairs, synonyms: [steps, staircase], thing: false}
+- {id: 166, name: tent, thing: false}
+- {id: 168, name: towel, thing: false}
+- {id: 171, name: wall-brick, say: brick wall, synonyms: [brick], thing: false}
+- {id: 175, name: wall-stone, say: stone wall, thing: false}
+- {id: 176, name: wall-tile, say: tiled wall, synonyms: [tile], thing: false}
+- {id: 177, name: wall-wood, say: wooden wall, synonyms: [wood paneling], thing: false}
+- {id: 178, name: water-other, say: water, synonyms: [lake, pond], thing: false}
+- {id: 180, name: window-blind, say: window blind, synonyms: [blinds], thing: false}
+- {id: 181, name: window-other, say: window, thing: false}
+- {id: 184, name: tree-merged, say: tree, synonyms: [trees, bush, forest, leaves], thing: false}
+- {id: 185, name: fence-merged, say: fence, synonyms: [railing], thing: false}
+- {id: 186, name: ceiling-merged, say: ceiling, thing: false}
+- {id: 187, name: sky-other-merged, say: sky, synonyms: [clouds, blue sky], thing: false}
+- {id: 188, name: cabinet-merged, say: cabinet, synonyms: [cupboard, drawer], thing: false}
+- {id: 189, name: table-merged, say: table, synonyms: [desk], thing: false}
+- {id: 190, name: floor-other-merged, say: floor, synonyms: [tiled floor], thing: false}
+- {id: 191, name: pavement-merged, say: pavement, synonyms: [sidewalk, concrete], thing: false}
+- {id: 192, name: mountain-merged, say: mountain, synonyms: [hill], thing: false}
+- {id: 193, name: grass-merged, say: grass, synonyms: [field, lawn], thing: false}
+- {id: 194, name: dirt-merged, say: dirt, synonyms: [ground, soil], thing: false}
+- {id: 195, name: paper-merged, say: paper, synonyms: [napkin], thing: false}
+- {id: 196, name: food-other-merged, say: food, synonyms: [salad, meat, vegetables, bread], thing: false}
+- {id: 197, name: building-other-merged, say: building, synonyms: [skyscraper, tower], thing: false}
+- {id: 198, name: rock-merged, say: rock, synonyms: [stone], thing: false}
+- {id: 199, name: wall-other-merged, say: wall, thing: false}
+- {id: 200, name: rug-merged, say: rug, synonyms: [carpet], thing: false}

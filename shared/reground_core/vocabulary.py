@@ -1,0 +1,204 @@
+"""The classes that a region can be given."""
+
+import csv
+import hashlib
+import json
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cache, cached_property
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeAlias
+
+import yaml
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator
+
+from reground_core import limits
+from reground_core.errors import InputError, LimitError, explain
+from reground_core.files import read_text
+
+BUILT_IN = ("coco", "coco-things", "ade20k")
+CLASS_FILE_SUFFIXES = (".txt", ".names", ".csv", ".json", ".yaml", ".yml")
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.NAME_CHARACTERS)]
+ClassSource: TypeAlias = "str | os.PathLike[str] | Iterable[str | Mapping[str, Any] | Category] | Vocabulary"
+
+
+class Category(BaseModel):
+    """One class. Answers give `name` back exactly; the models read `wordings` and `description`."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+    name: Name
+    id: int | str | None = None
+    synonyms: tuple[Name, ...] = Field((), max_length=limits.SYNONYMS)
+    description: str | None = Field(None, max_length=limits.DESCRIPTION_CHARACTERS)
+    say: Name | None = Field(None, description="What to call it in a prompt, where the name is a code")
+    thing: bool | None = Field(
+        None, validation_alias=AliasChoices("thing", "isthing"), description="False for background, such as sky"
+    )
+
+    @field_validator("synonyms", mode="before")
+    @classmethod
+    def _split(cls, synonyms: Any) -> Any:
+        return _split_commas(synonyms) if isinstance(synonyms, str) else synonyms or ()
+
+    @cached_property
+    def wordings(self) -> tuple[str, ...]:
+        """The class in plain words, the main one first."""
+        return tuple(dict.fromkeys(plain(text) for text in (self.say or self.name, *self.synonyms)))
+
+
+class Vocabulary(BaseModel):
+    """Classes in the user's order. Everything else refers to a class by its index here, since names may repeat."""
+
+    model_config = ConfigDict(frozen=True)
+
+    categories: tuple[Category, ...]
+
+    @classmethod
+    def of(cls, entries: Iterable[str | Mapping[str, Any] | Category]) -> Self:
+        """Check a list of names or records. A list that is mostly a built-in one borrows its wordings."""
+        entries = list(entries)
+        if len(entries) > limits.CLASSES:
+            raise LimitError(f"{len(entries):,} classes is over the limit of {limits.CLASSES:,}")
+        if not entries:
+            raise InputError("the class list is empty")
+        categories = _borrow([_category(entry, number) for number, entry in enumerate(entries, 1)])
+        meanings = Counter((category.wordings[0], category.description) for category in categories)
+        for category in categories:
+            if meanings[category.wordings[0], category.description] > 1:
+                raise InputError(f"two classes are named {category.name!r}: rename one, or give each a description")
+        return cls(categories=tuple(categories))
+
+    def __len__(self) -> int:
+        return len(self.categories)
+
+    def __getitem__(self, index: int) -> Category:
+        return self.categories[index]
+
+    @cached_property
+    def key(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+
+def load_vocabulary(source: ClassSource) -> Vocabulary:
+    """A built-in name, a file, a comma-separated list, or a list of names or records."""
+    if isinstance(source, Vocabulary):
+        return source
+    if isinstance(source, str) and source not in BUILT_IN:
+        looks_like_file = source.lower().endswith(CLASS_FILE_SUFFIXES) and "," not in source
+        return _read(Path(source)) if looks_like_file or os.path.isfile(source) else parse_classes(source)
+    if isinstance(source, os.PathLike):
+        return _read(Path(source))
+    return parse_classes(source)
+
+
+def parse_classes(source: str | Iterable[str | Mapping[str, Any] | Category]) -> Vocabulary:
+    """As `load_vocabulary`, but it opens no file, so it is safe for what a request says."""
+    if not isinstance(source, str):
+        return Vocabulary.of(source)
+    if source in BUILT_IN:
+        return built_in(source)
+    return Vocabulary.of(_lines(source) if "\n" in source.strip() else _split_commas(source))
+
+
+@cache
+def built_in(name: str) -> Vocabulary:
+    if name == "coco-things":
+        return Vocabulary(categories=tuple(category for category in built_in("coco").categories if category.thing))
+    text = (resources.files("reground_core") / "vocabularies" / f"{name}.yaml").read_text(encoding="utf-8")
+    return Vocabulary(categories=yaml.safe_load(text))
+
+
+def plain(name: str) -> str:
+    """`Traffic_Light` and `TrafficLight` as a model would write them."""
+    words = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])|_", " ", unicodedata.normalize("NFC", name))
+    return " ".join(words.lower().split()) or name
+
+
+def _category(entry: Any, number: int) -> Category:
+    try:
+        return Category.model_validate(entry if isinstance(entry, Mapping | Category) else {"name": entry})
+    except ValidationError as error:
+        raise InputError(f"class {number}: {explain(error)}") from None
+
+
+def _borrow(categories: list[Category]) -> list[Category]:
+    """Only a list that is mostly a built-in one borrows: in another, "mouse" may well be an animal."""
+    names = {category.wordings[0] for category in categories} | {plain(category.name) for category in categories}
+    glossaries = [{plain(category.name): category for category in built_in(name).categories} for name in BUILT_IN]
+    glossary = max(glossaries, key=lambda glossary: len(names & glossary.keys()))
+    if len(names & glossary.keys()) < max(20, 0.8 * len(categories)):
+        return categories
+
+    def enriched(category: Category) -> Category:
+        known = glossary.get(plain(category.name))
+        if known is None or category.synonyms or category.description or category.say:
+            return category
+        return Category(
+            name=category.name,
+            id=category.id,
+            say=None if known.say in names else known.say,
+            synonyms=tuple(synonym for synonym in known.synonyms if synonym not in names),
+            description=known.description,
+            thing=known.thing if category.thing is None else category.thing,
+        )
+
+    return [enriched(category) for category in categories]
+
+
+def _read(path: Path) -> Vocabulary:
+    text, suffix = read_text(path), path.suffix.lower()
+    try:
+        if suffix == ".json":
+            return Vocabulary.of(_entries(json.loads(text)))
+        if suffix in (".yaml", ".yml"):
+            # BaseLoader keeps every scalar as text: a class named `no` or `007` stays one.
+            return Vocabulary.of(_entries(yaml.load(text, yaml.BaseLoader)))
+        if suffix in (".csv", ".tsv"):
+            raise InputError("a class file is text with one name a line, JSON or YAML, not a table")
+        lines = _lines(text)
+        if len(lines) == 1 and "," in lines[0]:
+            raise InputError("its only line has commas: put one class on each line")
+        return Vocabulary.of(lines)
+    except (json.JSONDecodeError, yaml.YAMLError) as error:
+        raise InputError(f"{path} does not parse: {' '.join(str(error).split())}") from None
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from None
+
+
+def _entries(document: Any) -> list[Any]:
+    """A list; or a map of id to name, name to id, name to description, name to synonyms or name to record."""
+    if isinstance(document, dict):
+        document = next((document[key] for key in ("classes", "categories", "names") if key in document), document)
+    if isinstance(document, list):
+        return document
+    if not isinstance(document, dict):
+        raise InputError("expected a list of classes")
+
+    def entry(key: str, value: Any) -> dict[str, Any]:
+        if isinstance(value, dict):
+            return {"id": key, **value} if "name" in value else {"name": key, **value}
+        if isinstance(value, list):
+            return {"name": key, "synonyms": value}
+        if isinstance(value, int) or (str(value).isdecimal() and not key.isdecimal()):
+            return {"name": key, "id": value}
+        return {"id": key, "name": value} if key.isdecimal() and value else {"name": key, "description": value or None}
+
+    return [entry(key, value) for key, value in document.items()]
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines() if line.strip()]
+
+
+def _split_commas(text: str) -> list[str]:
+    try:
+        rows = list(csv.reader(text.splitlines(), skipinitialspace=True))
+    except csv.Error as error:
+        raise InputError(f"the class list does not parse: {error}") from None
+    return [name.strip() for row in rows for name in row if name.strip()]
