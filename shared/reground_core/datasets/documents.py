@@ -1,0 +1,51 @@
+"""JSON and XML annotation files. Whatever is wrong with one is an `InputError` that names it."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, tostring
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import DefusedXMLParser
+
+from reground_core.errors import InputError
+from reground_core.files import read_text
+
+
+def load_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+
+
+def load_xml(path: Path) -> Element:
+    parser = DefusedXMLParser(target=TreeBuilder(insert_comments=True, insert_pis=True))
+    try:
+        parser.feed(read_text(path).lstrip())
+        return parser.close()
+    except DefusedXmlException:
+        raise InputError(f"{path} declares XML entities, which are not read") from None
+    except ParseError as error:
+        raise InputError(f"{path} is not valid XML: {error}") from None
+
+
+def dump_xml(document: Element) -> str:
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(document, encoding="unicode")}\n'
+
+
+def text_of(element: Element, child: str) -> str:
+    return (element.findtext(child) or "").strip()
+
+
+@contextmanager
+def expecting(layout: str, path: Path) -> Iterator[None]:
+    """Lets a reader index a parsed file as its format says, with no check at each step."""
+    try:
+        yield
+    except KeyError as error:
+        raise InputError(f"{path} is not in the {layout} format: the field {error} is missing") from None
+    except (TypeError, ValueError, AttributeError, IndexError, OverflowError) as error:
+        raise InputError(f"{path} is not in the {layout} format: a field has the wrong type ({error})") from None
