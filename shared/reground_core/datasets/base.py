@@ -3,7 +3,9 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from reground_core.errors import InputError
 from reground_core.regions import Region
@@ -27,6 +29,23 @@ class Annotation:
     """Equal for the paraphrases of one thing in one image."""
     boxes_xyxy: Sequence[Corners] = ()
     """Where the phrase is: a point in any of these is a hit."""
+
+
+class LazyAnnotations(Sequence[Annotation]):
+    """Annotations that take pixels to find, and so are found only when they are first asked for."""
+
+    def __init__(self, load: Callable[[], Sequence[Annotation]]) -> None:
+        self._load = load
+
+    @cached_property
+    def _items(self) -> Sequence[Annotation]:
+        return self._load()
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._items[index]
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,7 @@ class Sheet:
     """What a file says about one image."""
 
     marks: Sequence[Mark]
-    image: str | None = None
+    image: str = ""
     declared_wh: tuple[int, int] | None = None
     id: Any = None
     notes: Sequence[str] = ()
@@ -102,7 +102,7 @@ class Builder:
         regions: Callable[[], Sequence[Region]],
         file: Path | None = None,
     ) -> None:
-        name = self.name_image(sheet.image or "", image)
+        name = self.name_image(sheet.image, image)
         self.problems += [Problem(note, name) for note in sheet.notes]
         unique_id, annotations = Unique(), []
         for place, mark in enumerate(sheet.marks, 1):
@@ -120,9 +120,9 @@ class Builder:
 
     def add_sheets(self, sheets: Sequence[Sheet]) -> None:
         """The images of a file that describes them all."""
-        self.locate_images([sheet.image or "" for sheet in sheets])
+        self.locate_images([sheet.image for sheet in sheets])
         for sheet in sheets:
-            self.add(sheet, self.images.find(sheet.image or ""), sheet.regions)
+            self.add(sheet, self.images.find(sheet.image), sheet.regions)
 
     def add_files(self, files: Sequence[Path], load: Callable[[Path], Sheet]) -> None:
         """One label file for each image. Geometry is dropped here, and read again when it is asked for."""

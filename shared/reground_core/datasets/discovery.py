@@ -95,7 +95,7 @@ def _candidates(path: Path, root: Path | None) -> list[Candidate]:
                 elif format:
                     groups[format, split].append(folder)
         is_maps = "annotations" in folder.parts[-2:] and any(name.lower().endswith(".png") for name in names)
-        if is_maps and nearby(folder, [ade20k.CLASS_TABLE], root):
+        if is_maps and nearby(folder, ade20k.CLASS_TABLE, root):
             groups["ade20k", parts].append(folder)
     found += [(format, Path(os.path.commonpath(folders))) for (format, _), folders in groups.items()]
     # Labels in the very folder that was named include those below it.
@@ -109,6 +109,10 @@ def _choose(candidates: list[Candidate], path: Path, images: Path | None, root: 
     if len(candidates) > 1 and images:
         fitting = [item for item in candidates if mirrored(item[1], LABEL_FOLDERS, "images") == images]
         candidates = fitting or candidates
+    return only(candidates, path)
+
+
+def only(candidates: list[Candidate], path: Path) -> Candidate:
     if len(candidates) > 1:
         listed = ", ".join(f"{place} ({format})" for format, place in candidates[:LISTED])
         more = f" and {len(candidates) - LISTED} more" if len(candidates) > LISTED else ""

@@ -21,7 +21,7 @@ def write_dataset(dataset: Dataset, labels: Labels, out: Location) -> None:
     out = absolute(out)
     write = getattr(FORMATS.get(dataset.format), "write", None)
     if write is None:
-        raise InputError(f"the {dataset.format} format has no label per region to rewrite: export to a .jsonl file")
+        raise InputError(f"{dataset.format} has no label for each region that could be rewritten: export to .jsonl")
     _check_target(dataset, out)
     changes = Changes(dataset, labels)
     one_file = list(dataset.files) == [dataset.path] and out.suffix.lower() == dataset.path.suffix.lower()
@@ -56,9 +56,8 @@ def _check_target(dataset: Dataset, out: Path) -> None:
 
 def _check_result(dataset: Dataset, draft: Path) -> None:
     """A name can be too long for a class list, or hold a character that the format cannot."""
-    class_file = draft / dataset.place(dataset.files[0])
     try:
-        result = open_dataset(class_file if dataset.format == "yolo" else draft, dataset.images, format=dataset.format)
+        result = open_dataset(draft, dataset.images, format=dataset.format)
     except InputError as error:
         raise InputError(f"the new labels do not fit the {dataset.format} format: {error}") from None
     if len(result.entries) != len(dataset.entries):

@@ -53,9 +53,9 @@ def listing(path: Path, suffix: str, root: Path | None) -> list[Path]:
     return [folder / name for folder, names in walk(path, root) for name in names if name.lower().endswith(suffix)]
 
 
-def nearby(folder: Path, names: Iterable[str], root: Path | None) -> Path | None:
-    """The nearest file with one of these names, in the folder or up to three levels above."""
-    files = (above / name for above in (folder, *folder.parents[:3]) for name in names)
+def nearby(folder: Path, name: str, root: Path | None, levels: int = 3) -> Path | None:
+    """The nearest file of this name, in the folder or up to so many levels above."""
+    files = (above / name for above in (folder, *folder.parents[:levels]))
     return next((file for file in files if allowed(file, root) and os.path.isfile(file)), None)
 
 
@@ -77,6 +77,7 @@ def usual_image_folders(labels: Path) -> list[Path]:
         *(folder / name for name in IMAGE_FOLDERS),
         folder,
         *(folder.parent / name for name in IMAGE_FOLDERS),
+        *(folder.parent.parent / name for name in IMAGE_FOLDERS),
         folder.parent if folder.name.lower() in LABEL_FOLDERS else None,
     ]
     return list(dict.fromkeys(place for place in places if place))

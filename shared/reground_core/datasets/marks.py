@@ -32,6 +32,8 @@ class Mark:
 
     def region(self) -> Region:
         """Never raises: broken geometry gives a region that `resolve` refuses, or replaces with its box."""
+        if self.box_xyxy is None and self.polygon is None and self.rle is None:
+            return Region(box_xyxy=[None] * 4)
         try:
             return Region(box_xyxy=self.box_xyxy, polygon=self.polygon, rle=self.rle)
         except ValidationError:

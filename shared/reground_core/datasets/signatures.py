@@ -18,7 +18,7 @@ SIGNATURES: dict[str, list[tuple[str | None, list[bytes]]]] = {
         ("sam", [rb"\A(\xef\xbb\xbf)?\s*\[", rb'"segmentation"\s*:']),
     ],
     ".xml": [("cvat", [rb"<annotations[\s>]"]), ("voc", [rb"<annotation[\s>]"])],
-    ".txt": [("yolo", [rb"(?m)^(\xef\xbb\xbf)?[ \t]*\d+(\.0*)?([ \t]+[-+.\deE]+){4}"])],
+    ".txt": [("yolo", [rb"(?m)^(\xef\xbb\xbf)?[ \t]*\d+(\.0*)?([ \t]+[-+.\deE]*\d){4}"])],
 }
 
 

@@ -2,14 +2,12 @@
 
 import math
 import re
-from collections.abc import Sequence
-from functools import cached_property
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from reground_core.datasets.base import Annotation, Entry, Problem
+from reground_core.datasets.base import Annotation, Entry, LazyAnnotations, Problem
 from reground_core.datasets.builder import Builder
 from reground_core.datasets.folders import IMAGE_FOLDERS, LABEL_FOLDERS, listing, mirrored, nearby, upright_wh
 from reground_core.errors import InputError
@@ -22,7 +20,7 @@ UNLABELLED = (0, 255)
 
 
 def read(builder: Builder) -> None:
-    table = nearby(builder.folder, [CLASS_TABLE], builder.root)
+    table = nearby(builder.folder, CLASS_TABLE, builder.root)
     if table is None:
         raise InputError(f"the label maps in {builder.path} need {CLASS_TABLE} in a folder above them")
     rows = [line.split(maxsplit=4) for line in read_text(builder.use(table)).splitlines()]
@@ -37,13 +35,14 @@ def read(builder: Builder) -> None:
     builder.locate_images([str(builder.relative(file)) for file in files], by_stem=True, places=places)
     for file in files:
         try:
-            label_map = LabelMap(builder.use(file), categories)
+            image_wh = upright_wh(builder.use(file))
         except InputError as error:
             builder.problems.append(Problem(str(error), file.name))
             continue
         image = builder.pair(file)
         name = builder.name_image(file.stem, image)
-        builder.entries.append(Entry(name, image, label_map, label_map.regions, label_map.size_wh, file.stem, file))
+        annotations = LazyAnnotations(partial(_annotations, file, image_wh, categories))
+        builder.entries.append(Entry(name, image, annotations, partial(_regions, file), image_wh, file.stem, file))
     builder.report_unlabelled()
 
 
@@ -51,37 +50,29 @@ def first_name(names: str) -> str:
     return re.split("[,;]", names)[0].strip()
 
 
-class LabelMap(Sequence[Annotation]):
-    """The classes in one PNG, which is decoded only when they are asked for."""
+def _annotations(file: Path, image_wh: tuple[int, int], categories: dict[int, int]) -> list[Annotation]:
+    try:
+        areas = _areas(_values(file))
+    except InputError:
+        # One region stands for the damaged map, and fails with the cause when its geometry is loaded.
+        return [Annotation(0, math.prod(image_wh))]
+    return [Annotation(value, area, categories.get(value)) for value, area in areas.items()]
 
-    def __init__(self, file: Path, categories: dict[int, int]) -> None:
-        self._file, self._categories = file, categories
-        self.size_wh = upright_wh(file)
 
-    def __len__(self) -> int:
-        return len(self._annotations)
+def _regions(file: Path) -> list[Region]:
+    values = np.asfortranarray(_values(file))
+    masks = (values == value for value in _areas(values))
+    return [Region(box_xyxy=Shape.from_mask(mask).box_xyxy, rle=Region.from_mask(mask).rle) for mask in masks]
 
-    def __getitem__(self, index: Any) -> Any:
-        return self._annotations[index]
 
-    def regions(self) -> list[Region]:
-        values = np.asfortranarray(self._values())
-        masks = (values == annotation.id for annotation in self)
-        return [Region(box_xyxy=Shape.from_mask(mask).box_xyxy, rle=Region.from_mask(mask).rle) for mask in masks]
+def _areas(values: np.ndarray) -> dict[int, int]:
+    areas = np.bincount(values.ravel("K")).tolist()
+    return {value: area for value, area in enumerate(areas) if area and value not in UNLABELLED}
 
-    @cached_property
-    def _annotations(self) -> list[Annotation]:
-        try:
-            areas = np.bincount(self._values().ravel())
-        except InputError:
-            # One region stands for the damaged map, and fails with the cause when its geometry is loaded.
-            return [Annotation(0, math.prod(self.size_wh))]
-        values = [value for value in np.flatnonzero(areas).tolist() if value not in UNLABELLED]
-        return [Annotation(value, int(areas[value]), self._categories.get(value)) for value in values]
 
-    def _values(self) -> np.ndarray:
-        with opened(self._file) as image:
-            values = np.asarray(image)
-        if values.ndim == 3 and (values[..., :3] != values[..., :1]).any():
-            raise InputError(f"{self._file.name} holds colours, not class indices")
-        return values if values.ndim == 2 else values[..., 0]
+def _values(file: Path) -> np.ndarray:
+    with opened(file) as image:
+        values = np.asarray(image)
+    if values.ndim == 3 and (values[..., :3] != values[..., :1]).any():
+        raise InputError(f"{file.name} holds colours, not class indices")
+    return values if values.ndim == 2 else values[..., 0]

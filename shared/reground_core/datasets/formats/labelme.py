@@ -54,7 +54,7 @@ def _sheet(document: Any) -> Sheet:
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError, InputError):
             marks.append(Mark(shapes, shapes[0].get("label"), error=f"the {_kind(shapes[0])} cannot be read"))
         marks[-1].id = place
-    return Sheet(marks, document.get("imagePath"), image_wh, notes=notes)
+    return Sheet(marks, str(document.get("imagePath") or ""), image_wh, notes=notes)
 
 
 def _kind(shape: Any) -> str:

@@ -27,7 +27,7 @@ def read(builder: Builder) -> None:
     document = load_json(builder.use(builder.path))
     sheets = _sheets(document)
     builder.declare(_shorten(coco.classes(document, sheets)))
-    builder.locate_images([sheet.image or "" for sheet in sheets])
+    builder.locate_images([sheet.image for sheet in sheets])
     maps = ImageFolder(confine(builder.path.with_suffix(""), builder.root), builder.root)
     if not maps.path.is_dir():
         raise InputError(f"the segment PNGs of {builder.path} belong in {maps.path}, which is missing")
@@ -38,7 +38,7 @@ def read(builder: Builder) -> None:
             builder.use(file)
         elif sheet.marks:
             sheet = replace(sheet, notes=["the segment PNG is missing"])
-        builder.add(sheet, builder.images.find(sheet.image or ""), partial(_regions, sheet, file), file)
+        builder.add(sheet, builder.images.find(sheet.image), partial(_regions, sheet, file), file)
     builder.problems += coco.strays(document)
 
 

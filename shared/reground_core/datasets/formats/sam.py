@@ -33,7 +33,12 @@ def _sheet(document: Any) -> Sheet:
         return Sheet([_mark(record) for record in document])
     image = document["image"]
     marks = [_mark(record) for record in document["annotations"]]
-    return Sheet(marks, image.get("file_name"), size_wh(image.get("width"), image.get("height")), image.get("image_id"))
+    return Sheet(
+        marks,
+        str(image.get("file_name") or ""),
+        size_wh(image.get("width"), image.get("height")),
+        image.get("image_id"),
+    )
 
 
 def _mark(record: Any) -> Mark:

@@ -13,7 +13,7 @@ import yaml
 from reground_core.datasets.base import Dataset
 from reground_core.datasets.builder import Builder, Sheet
 from reground_core.datasets.changes import Changes
-from reground_core.datasets.folders import absolute, allowed, listing, mirrored, nearby, posix, upright_wh
+from reground_core.datasets.folders import absolute, allowed, listing, mirrored, posix, upright_wh
 from reground_core.datasets.marks import Mark, number, outlined
 from reground_core.datasets.signatures import sniff
 from reground_core.errors import InputError
@@ -66,25 +66,31 @@ def write(dataset: Dataset, changes: Changes) -> Iterator[tuple[Path, str]]:
 def splits(settings_file: Path, root: Path | None) -> list[Path]:
     """The label folders that a data.yaml points to. A path from another computer is tried by its last parts."""
     settings, top = _settings(settings_file), settings_file.parent
-    found = []
+    near: list[Path] = []
+    far: list[Path] = []
     for split in ("train", "val", "test"):
         values = settings.get(split) or []
         for value in values if isinstance(values, list) else [values]:
             written = posix(str(settings.get("path", ""))) / posix(str(value))
             parts = [part for part in written.parts if part not in ("/", "..")]
-            places = [*(top.joinpath(*parts[start:]) for start in range(len(parts))), absolute(top / written)]
-            folders = (mirrored(place, ["images"], "labels") or place for place in places)
-            found += [folder for folder in folders if allowed(folder, root) and os.path.isdir(folder)][:1]
-    return list(dict.fromkeys(found))
+            near += _label_folders([top.joinpath(*parts[start:]) for start in range(len(parts))], root)[:1]
+            far += _label_folders([absolute(top / written)], root)
+    return list(dict.fromkeys(near or far))
+
+
+def _label_folders(image_folders: list[Path], root: Path | None) -> list[Path]:
+    folders = (mirrored(folder, ["images"], "labels") or folder for folder in image_folders)
+    return [folder for folder in folders if allowed(folder, root) and os.path.isdir(folder)]
 
 
 def _class_file(builder: Builder) -> Path:
-    if found := nearby(builder.folder, CLASS_FILES, builder.root):
-        return found
-    for folder in (builder.folder, *builder.folder.parents[:2]):
-        files = [file for pattern in ("*.names", "*.yaml", "*.yml") for file in folder.glob(pattern)]
-        if len(files) == 1 and allowed(files[0], builder.root):
-            return files[0]
+    for folder in (builder.folder, *builder.folder.parents[:3]):
+        for pattern in (*CLASS_FILES, "*.names", "*.y*ml"):
+            files = [file for file in folder.glob(pattern) if allowed(file, builder.root) and os.path.isfile(file)]
+            if pattern == "*.y*ml":
+                files = [file for file in files if re.search(r"(?m)^names\s*:", read_text(file))]
+            if len(files) == 1:
+                return files[0]
     raise InputError(f"the YOLO labels in {builder.path} need their class names: put data.yaml or classes.txt by them")
 
 
