@@ -81,7 +81,8 @@ def _candidates(path: Path, root: Path | None) -> list[Candidate]:
     if path.name == ade20k.CLASS_TABLE:
         return _candidates(path.parent, root)
     if not path.is_dir():
-        return [(format, path)] if (format := sniff(path, root)) else []
+        format = sniff(path, root)
+        return [(format, path)] if format else []
     found: list[Candidate] = []
     # Label files in several sub-folders are one dataset, unless the folders are named as splits.
     groups = defaultdict(list)

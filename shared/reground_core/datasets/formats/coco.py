@@ -28,7 +28,7 @@ def write(dataset: Dataset, changes: Changes) -> Iterator[tuple[Path, str]]:
 
 
 def sheets(document: Any, records: Callable[[Any], Sequence[Any]] = lambda annotation: [annotation]) -> list[Sheet]:
-    marks = defaultdict(list)
+    marks: dict[str, list[Mark]] = defaultdict(list)
     for annotation in document["annotations"]:
         marks[key_of(annotation.get("image_id"))] += [
             mark(record, record.get("category_id")) for record in records(annotation)

@@ -122,8 +122,9 @@ def _with_names(file: Path, names: dict[int, str], added: dict[int, str]) -> str
     if file.suffix.lower() not in YAML_SUFFIXES:
         return "\n".join([text.rstrip(), *added.values(), ""])
     names = names | added
+    document: Any = yaml.compose(text, yaml.BaseLoader)
     # Only these two values are replaced in the text, last first, so that comments and the rest stay as they are.
-    for key, node in reversed(yaml.compose(text, yaml.BaseLoader).value):
+    for key, node in reversed(document.value):
         if key.value == "nc":
             value, last = str(len(names)), node
         elif key.value == "names" and isinstance(node, yaml.SequenceNode):

@@ -13,7 +13,7 @@ from reground_core.vocabulary import Vocabulary
 
 
 def class_phrases(dataset: Dataset, min_area: float = 0) -> Dataset:
-    """One phrase for each class in an image. Its boxes are those of the instances of `min_area` or more, less crowds."""
+    """One phrase for each class in an image, with the boxes of its instances of `min_area` or more, less crowds."""
     if (vocabulary := dataset.vocabulary) is None:
         raise InputError(f"{dataset.path} has no class names to use as phrases")
 

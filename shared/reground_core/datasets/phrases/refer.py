@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, NoReturn
 
-from reground_core.datasets.base import Problem
+from reground_core.datasets.base import Annotation, Problem
 from reground_core.datasets.builder import Builder, key_of
 from reground_core.datasets.documents import load_json
 from reground_core.datasets.formats import coco
@@ -32,7 +32,7 @@ def read(builder: Builder, split: str | None) -> None:
     check_split(split, {reference["split"] for reference in references}, builder.path)
     sheets = coco.sheets(load_json(builder.use(builder.folder / "instances.json")))
     boxes = {(key_of(sheet.id), key_of(mark.id)): corners(mark.box_xyxy) for sheet in sheets for mark in sheet.marks}
-    phrases = defaultdict(list)
+    phrases: dict[str, list[Annotation]] = defaultdict(list)
     for reference in references:
         image, entity = key_of(reference["image_id"]), key_of(reference["ann_id"])
         if split not in (None, reference["split"]):
