@@ -124,3 +124,15 @@ def test_the_digest_follows_content_and_not_place(tmp_path, format):
 def test_a_malformed_file_is_refused_with_the_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         open_dataset(put(tmp_path / "set.json", text))
+
+
+@pytest.mark.parametrize("format", ["sam", "voc", "labelme"])
+def test_a_label_file_chooses_between_a_jpg_and_a_png(tmp_path, format):
+    photos(make(format, tmp_path, {"a.png": CAT}) / "images", "a.jpg")
+    dataset = open_dataset(tmp_path)
+    assert (found(dataset), [problem.image for problem in dataset.problems]) == ({"a.png": CAT}, ["a.jpg"])
+
+
+def test_a_yolo_label_that_fits_two_images_names_both(tmp_path):
+    photos(make("yolo", tmp_path, {"a.jpg": CAT}) / "images", "a.png")
+    assert open_dataset(tmp_path).problems[0].message == "a.txt fits a.jpg and a.png; the first is used"

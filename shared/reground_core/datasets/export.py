@@ -47,7 +47,7 @@ def write_dataset(dataset: Dataset, labels: Labels, out: Location) -> None:
 def _check_target(dataset: Dataset, out: Path) -> None:
     if os.path.lexists(out):
         raise InputError(f"{out} exists already, and an export overwrites nothing")
-    folders = {dataset.path, *(file.parent for _, file in dataset.labelled() if file != dataset.path)}
+    folders = {dataset.path, *(file.parent for _, file in dataset.labelled())}
     real = Path(os.path.realpath(out))
     for folder in sorted(folders):
         if real.is_relative_to(folder.resolve()):
