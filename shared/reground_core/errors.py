@@ -1,6 +1,7 @@
 """Failures that a user can act on. Each message is one line that names the cause."""
 
-from pydantic import ValidationError
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 
 class RegroundError(Exception):
@@ -33,7 +34,23 @@ class UnavailableError(RegroundError):
     status = 503
 
 
-def explain(error: ValidationError) -> str:
+class BusyError(UnavailableError):
+    """The queue is full."""
+
+    status = 429
+
+
+def error_for(status: int, message: str) -> RegroundError:
+    """The error that a service's status stands for."""
+    kinds = {kind.status: kind for kind in (LimitError, ModelError, UnavailableError, BusyError)}
+    return kinds.get(status, InputError if status < 500 else RegroundError)(message)
+
+
+class _Invalid(Protocol):
+    def errors(self) -> Sequence[Any]: ...
+
+
+def explain(error: _Invalid) -> str:
     """Pydantic's first complaints as one line, without the input, which may be a whole image."""
     return "; ".join(
         f"{'.'.join(map(str, item['loc']))}: {item['msg']}".removeprefix(": ").replace("Value error, ", "")

@@ -7,14 +7,24 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
+import numpy as np
 import yaml
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+)
 
 from reground_core import limits
 from reground_core.errors import InputError, LimitError, explain
@@ -23,7 +33,18 @@ from reground_core.files import read_text
 BUILT_IN = ("coco", "coco-things", "ade20k")
 CLASS_FILE_SUFFIXES = (".txt", ".names", ".csv", ".json", ".yaml", ".yml")
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.NAME_CHARACTERS)]
+
+def _printable(name: str) -> str:
+    if any(unicodedata.category(character) == "Cc" and character != "\t" for character in name):
+        raise ValueError("a name has a line break or a control character")
+    return name
+
+
+Name = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.NAME_CHARACTERS),
+    AfterValidator(_printable),
+]
 ClassSource: TypeAlias = "str | os.PathLike[str] | Iterable[str | Mapping[str, Any] | Category] | Vocabulary"
 
 
@@ -50,6 +71,34 @@ class Category(BaseModel):
     def wordings(self) -> tuple[str, ...]:
         """The class in plain words, the main one first."""
         return tuple(dict.fromkeys(plain(text) for text in (self.say or self.name, *self.synonyms)))
+
+    @property
+    def described(self) -> str:
+        return f"{self.wordings[0]} ({self.description})" if self.description else self.wordings[0]
+
+
+class Wordings:
+    """Every distinct way to say a class of a vocabulary, each in a row of its own."""
+
+    def __init__(self, categories: Sequence[Category]) -> None:
+        uses = Counter(wording for category in categories for wording in category.wordings)
+        # A wording that two classes share cannot choose between them, but its description can.
+        own = [
+            [
+                category.described if uses[wording] > 1 and category.description else wording
+                for wording in category.wordings
+            ]
+            for category in categories
+        ]
+        self.texts = tuple(text for texts in own for text in dict.fromkeys(texts))
+        self._starts = np.cumsum([0, *(len(set(texts)) for texts in own)])
+
+    def rows(self, classes: Iterable[int]) -> list[int]:
+        return [row for index in classes for row in range(self._starts[index], self._starts[index + 1])]
+
+    def by_class(self, logprobs: np.ndarray) -> np.ndarray:
+        """Log-probabilities of the rows, added up for each class."""
+        return np.logaddexp.reduceat(logprobs, self._starts[:-1])
 
 
 class Vocabulary(BaseModel):
@@ -79,6 +128,10 @@ class Vocabulary(BaseModel):
 
     def __getitem__(self, index: int) -> Category:
         return self.categories[index]
+
+    @cached_property
+    def wordings(self) -> Wordings:
+        return Wordings(self.categories)
 
     @cached_property
     def key(self) -> str:

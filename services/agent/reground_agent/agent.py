@@ -1,0 +1,28 @@
+"""The agent service."""
+
+import asyncio
+
+from reground_core.prompts import Prompts
+from reground_core.protocols import Identity, Proposal, ProposeRequest
+from reground_core.vlm import VLM, CannotScoreError
+
+from reground_agent.asking import ask
+from reground_agent.ranking import Ranker
+
+
+class Agent:
+    def __init__(self, vlm: VLM, prompts: Prompts) -> None:
+        self._vlm, self._prompts, self._ranker = vlm, prompts, Ranker(vlm, prompts)
+
+    async def identify(self) -> Identity:
+        return Identity(model=await self._vlm.identify(), prompts=self._prompts.key)
+
+    async def propose(self, request: ProposeRequest) -> list[Proposal]:
+        """A ranking where there are classes and the model can score them; otherwise names in its own words."""
+        if request.asking.base == "ranking" and request.vocabulary is not None:
+            try:
+                ranks = (self._ranker.rank(request, subject, request.vocabulary) for subject in request.subjects)
+                return await asyncio.gather(*ranks)
+            except CannotScoreError:
+                pass
+        return await ask(self._vlm, self._prompts, request) if request.subjects else []

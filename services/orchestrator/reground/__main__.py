@@ -1,0 +1,3 @@
+from reground.cli import main
+
+main()

@@ -1,0 +1,29 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from reground.cli import interactive, serving
+
+app = typer.Typer(
+    help="Name image regions with a vision-language model, verify each name, and find wrong labels.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for commands in (interactive, serving):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    from reground_core.errors import RegroundError
+
+    try:
+        app(prog_name="reground")
+    except (RegroundError, OSError) as error:
+        if os.environ.get("REGROUND_DEBUG"):
+            raise
+        sys.exit(f"error: {error}")

@@ -1,0 +1,142 @@
+"""`ground`, `locate` and `demo`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from reground.cli.options import METHOD, MODELS, RESEARCH, SERVER, with_settings
+
+if TYPE_CHECKING:
+    from reground.interface import Interface
+
+app = typer.Typer()
+
+ImageArgument = Annotated[Path, typer.Argument(help="The image file.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print what the REST API answers.")]
+ORDER = "reground.order"
+
+
+class _KeepsOrder(typer.core.TyperCommand):
+    """Results follow the order in which regions were typed, even across --box, --polygon and --mask."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta[ORDER] = [parameter.name for parameter in self.make_parser(ctx).parse_args(list(args))[2]]
+        return super().parse_args(ctx, args)
+
+
+@app.command(cls=_KeepsOrder)
+@with_settings(METHOD, MODELS, SERVER, RESEARCH)
+def ground(
+    given: dict[str, Any],
+    context: typer.Context,
+    image: ImageArgument,
+    box: Annotated[list[str] | None, typer.Option(metavar="X1,Y1,X2,Y2", help="A box, in pixels.")] = None,
+    polygon: Annotated[list[str] | None, typer.Option(metavar="X,Y,...", help="A polygon, in pixels.")] = None,
+    mask: Annotated[list[Path] | None, typer.Option(metavar="PNG", help="A mask of the image's size.")] = None,
+    classes: Annotated[
+        str | None,
+        typer.Option(envvar="REGROUND_CLASSES", help="coco, coco-things, ade20k, a file, or a comma-separated list."),
+    ] = None,
+    as_json: AsJson = False,
+    out: Annotated[Path | None, typer.Option(help="Save a picture of the named regions.")] = None,
+) -> None:
+    """Name regions of an image, and verify each name. Without --classes the names are free text."""
+    from reground_core.errors import InputError
+    from reground_core.images import load_photo
+    from reground_core.regions import Region
+
+    from reground import pictures
+    from reground.cli.tables import print_grounding
+
+    typed = {
+        "box": (Region(box_xyxy=_numbers(text)) for text in box or ()),
+        "polygon": (Region(polygon=_numbers(text)) for text in polygon or ()),
+        "mask": (Region.from_mask(path) for path in mask or ()),
+    }
+    regions = [next(typed[name]) for name in context.meta[ORDER] if name in typed]
+    if not regions:
+        raise InputError("give at least one region with --box, --polygon or --mask")
+    pictures.check_destination(out, [image, *(mask or ())])
+    photo = load_photo(image)
+    interface, options = connect(given)
+    grounding = interface.ground(photo, regions, classes, **options)
+    if as_json:
+        typer.echo(grounding.model_dump_json(indent=2))
+    else:
+        print_grounding(grounding)
+    if out:
+        pictures.annotate(photo, regions, grounding).save(out)
+    if all(region.status == "failed" for region in grounding.regions):
+        raise InputError(f"no region could be named: {grounding.regions[0].error}")
+
+
+@app.command()
+@with_settings(MODELS, SERVER)
+def locate(
+    given: dict[str, Any],
+    image: ImageArgument,
+    phrases: Annotated[list[str], typer.Argument(metavar="PHRASE...", help="Quote a phrase of several words.")],
+    as_json: AsJson = False,
+    out: Annotated[Path | None, typer.Option(help="Save a picture of the heat maps.")] = None,
+) -> None:
+    """Find where a phrase is in an image."""
+    from pydantic_core import to_json
+    from reground_core.images import load_photo
+
+    from reground import pictures
+    from reground.cli.tables import print_locations
+
+    pictures.check_destination(out, [image])
+    photo = load_photo(image)
+    locations = connect(given)[0].locate(photo, phrases)
+    if as_json:
+        typer.echo(to_json(locations[0] if len(phrases) == 1 else locations))
+    else:
+        print_locations(locations)
+    if out:
+        pictures.heat_maps(photo, locations).save(out)
+
+
+@app.command()
+@with_settings(METHOD, MODELS, SERVER)
+def demo(
+    given: dict[str, Any],
+    out: Annotated[Path | None, typer.Option(help="Save a picture of each photograph in this folder.")] = None,
+) -> None:
+    """Name regions of the photographs that scikit-image ships."""
+    from reground import pictures
+    from reground.cli.tables import print_grounding
+    from reground.demo import CLASSES, examples
+
+    interface, options = connect(given)
+    for name, photo, regions in examples():
+        grounding = interface.ground(photo, regions, CLASSES, **options)
+        print_grounding(grounding, title=name)
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
+            pictures.annotate(photo, regions, grounding).save(out / f"{name}.png")
+
+
+def connect(given: dict[str, Any]) -> tuple["Interface", dict[str, Any]]:
+    """A client if there is a server, else a grounder; and the method's options."""
+    from reground_core.errors import InputError
+    from reground_core.settings import Settings
+
+    settings = Settings.load(**given)
+    if settings.server is None:
+        from reground.grounder import Grounder
+
+        return Grounder(**given), {}
+    if local := given.keys() & MODELS.keys():
+        raise InputError(f"--{min(local).replace('_', '-')} is the server's to choose: leave it out with --server")
+    from reground.client import Client
+
+    return Client(settings.server, settings.key), settings.chosen()
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.strip("[]() ").replace(",", " ").split()]
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not a list of numbers, such as 10,20,200,240") from None

@@ -1,0 +1,36 @@
+"""Results in the terminal."""
+
+from collections.abc import Sequence
+
+from reground_core.protocols import Location
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from reground.results import Grounding, RegionResult
+
+COLOURS = {"verified": "green", "unsure": "yellow", "no_match": "magenta", "failed": "red"}
+
+
+def print_grounding(grounding: Grounding, title: str | None = None) -> None:
+    table = Table("#", "label", "status", "confidence", "verifier's yes", title=title, box=box.SIMPLE_HEAD)
+    for number, region in enumerate(grounding.regions, 1):
+        status = Text(region.status, COLOURS[region.status])
+        table.add_row(str(number), Text(region.label or ""), status, f"{region.confidence:.2f}", Text(_detail(region)))
+    Console().print(table)
+    if not grounding.calibrated and any(region.status == "verified" for region in grounding.regions):
+        Console(stderr=True).print("No threshold was calibrated for this model and method: see `reground calibrate`.")
+
+
+def print_locations(locations: Sequence[Location]) -> None:
+    table = Table("phrase", "point x,y", "box x1,y1,x2,y2", "present", box=box.SIMPLE_HEAD)
+    for found in locations:
+        point, corners = (",".join(f"{value:.0f}" for value in values) for values in (found.point_xy, found.box_xyxy))
+        table.add_row(Text(found.phrase), point, corners, f"{found.present:.2f}")
+    Console().print(table)
+
+
+def _detail(region: RegionResult) -> str:
+    checks = {check.label: check.yes for round in region.rounds for check in round.checks if check.yes is not None}
+    return region.error or ", ".join(f"{label} {yes:.2f}" for label, yes in checks.items())

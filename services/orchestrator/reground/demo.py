@@ -1,0 +1,18 @@
+"""The photographs and regions of `reground demo`. scikit-image ships them, so nothing is downloaded."""
+
+from collections.abc import Iterator
+
+from reground_core.images import Photo, load_photo
+from reground_core.regions import Region
+from skimage import data
+
+CLASSES = "coco"
+
+
+def examples() -> Iterator[tuple[str, Photo, list[Region]]]:
+    spoon = [408, 66, 424, 72, 392, 200, 386, 250, 402, 285, 385, 322, 350, 326, 325, 300, 335, 255, 368, 232]
+    yield "coffee", load_photo(data.coffee()), [Region(box_xyxy=[170, 15, 412, 305]), Region(polygon=spoon)]
+    yield "cat", load_photo(data.chelsea()), [Region(box_xyxy=[0, 0, 420, 300])]
+    sky = [230, 0, 639, 0, 639, 120, 480, 250, 380, 250, 340, 110, 230, 110]
+    yield "rocket", load_photo(data.rocket()), [Region(polygon=sky)]
+    yield "astronaut", load_photo(data.astronaut()), [Region(box_xyxy=[20, 15, 365, 512])]

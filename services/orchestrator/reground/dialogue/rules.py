@@ -1,0 +1,90 @@
+"""How a method chooses its answer and when it stops: by weighing a ranking, or by the paper's vote."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from reground_core.methods import Method
+from reground_core.protocols import Match
+from reground_core.views import ViewKind
+
+from reground.dialogue.thread import Candidate, Thread
+from reground.results import Status
+
+Matches = Mapping[str, Sequence[Match]] | None
+"""The classes nearest to each text; None with no vocabulary."""
+
+
+def sigmoid(logit: float) -> float:
+    return (1 + math.tanh(logit / 2)) / 2
+
+
+class Rule(Protocol):
+    @property
+    def matches(self) -> int:
+        """How many classes the mapper gives for a text."""
+
+    def weigh(self, names: Sequence[str], matches: Matches) -> dict[int | str, float]:
+        """Scores from an agent that wrote names instead of ranking classes, best first."""
+
+    def hear(self, thread: Thread, proposed: Sequence[Candidate]) -> None:
+        """Take the agent's word, before any feedback on it."""
+
+    def verifier_view(self, thread: Thread) -> ViewKind: ...
+
+    def to_check(self, thread: Thread, view: ViewKind) -> Sequence[Candidate]: ...
+
+    def decide(self, thread: Thread) -> None:
+        """Take the feedback."""
+
+    def beliefs(self, thread: Thread) -> list[tuple[Candidate, float]]: ...
+
+    def is_settled(self, thread: Thread) -> bool: ...
+
+    def status(self, thread: Thread) -> Status: ...
+
+
+@dataclass(frozen=True)
+class Vote:
+    """The samples are mapped, then vote. The answer stands until the feedback rejects it."""
+
+    method: Method
+    threshold: float
+    matches = 1
+
+    def weigh(self, names: Sequence[str], matches: Matches) -> dict[int | str, float]:
+        votes: Counter[int | str] = Counter(matches[name][0].category if matches else name for name in names)
+        return {key: math.log(count / self.method.samples) for key, count in votes.most_common()}
+
+    def hear(self, thread: Thread, proposed: Sequence[Candidate]) -> None:
+        # A round in which no reply parses leaves the earlier answer standing.
+        thread.answer = proposed[0] if proposed else thread.answer
+
+    def verifier_view(self, thread: Thread) -> ViewKind:
+        return "glance" if self.method.verifier_view == "region" else self.method.verifier_view
+
+    def to_check(self, thread: Thread, view: ViewKind) -> Sequence[Candidate]:
+        return [thread.answer] if thread.answer else []
+
+    def decide(self, thread: Thread) -> None:
+        pass
+
+    def beliefs(self, thread: Thread) -> list[tuple[Candidate, float]]:
+        """The verifier's probability of yes or, where it was not asked, the share of the votes."""
+        return [
+            (name, math.exp(name.score or 0) if name.logit is None else sigmoid(name.logit))
+            for name in thread.candidates.values()
+        ]
+
+    def is_settled(self, thread: Thread) -> bool:
+        return thread.answer is not None and thread.answer.accepted
+
+    def status(self, thread: Thread) -> Status:
+        sure = self.is_settled(thread) and confidence(self, thread, thread.answer) >= self.threshold
+        return "verified" if sure else "unsure"
+
+
+def confidence(rule: Rule, thread: Thread, candidate: Candidate | None) -> float:
+    return next((belief for name, belief in rule.beliefs(thread) if name is candidate), 0.0)

@@ -1,0 +1,52 @@
+"""What the dialogue knows about one region."""
+
+from dataclasses import dataclass, field
+
+from reground_core.regions import Shape
+from reground_core.views import ViewKind
+from reground_core.vocabulary import Vocabulary
+
+from reground.results import Round
+
+
+@dataclass
+class Candidate:
+    label: str
+    wording: str
+    category: int | None = None
+    description: str | None = None
+    score: float | None = None
+    """The agent's evidence in nats; None until the agent has weighed this name."""
+    logit: float | None = None
+    """The last verdict, as log-odds of yes."""
+    judged_on: ViewKind | None = None
+
+    @property
+    def accepted(self) -> bool:
+        return self.logit is not None and self.logit > 0
+
+    @property
+    def rejected(self) -> bool:
+        return self.logit is not None and self.logit <= 0
+
+
+@dataclass
+class Thread:
+    number: int
+    shape: Shape
+    given: int | None = None
+    """In an audit, the label that the dataset has."""
+    candidates: dict[int | str, Candidate] = field(default_factory=dict)
+    """By class index or, with no vocabulary, by text."""
+    answer: Candidate | None = None
+    asked: int = 0
+    rounds: list[Round] = field(default_factory=list)
+
+    def candidate(self, key: int | str, vocabulary: Vocabulary | None) -> Candidate:
+        if key not in self.candidates:
+            if isinstance(key, int) and vocabulary:
+                category = vocabulary[key]
+                self.candidates[key] = Candidate(category.name, category.wordings[0], key, category.description)
+            else:
+                self.candidates[key] = Candidate(str(key), str(key))
+        return self.candidates[key]

@@ -1,0 +1,75 @@
+"""The bodies of `POST /ground` and `POST /locate`, and what answers them, wherever the work is done."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+from reground_core import limits
+from reground_core.errors import LimitError
+from reground_core.images import from_base64, load_photo
+from reground_core.methods import Options
+from reground_core.protocols import Location, Phrase
+from reground_core.regions import Region
+from reground_core.vocabulary import Category, parse_classes
+
+from reground.results import Grounding
+from reground.stack import Stack
+
+IMAGE = Field(description="An image file as base64 or a data URL")
+
+
+class GroundRequest(Options):
+    image: str = IMAGE
+    regions: list[Region] = Field(description=f"At most {limits.REGIONS:,}")
+    classes: str | list[str | Category] | None = Field(
+        None, description="`coco`, `coco-things`, `ade20k`, a comma-separated list, or a list; free text if left out"
+    )
+
+    @field_validator("regions", "classes", mode="before")
+    @classmethod
+    def _refuse_early(cls, items: Any, info: Any) -> Any:
+        if isinstance(items, list):
+            check_count(len(items), info.field_name)
+        return items
+
+
+class PhraseRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    image: str = IMAGE
+    phrase: Phrase | list[Phrase] = Field(description="Several phrases share one encoding, and get a list back")
+
+
+def check_count(count: int, what: str) -> None:
+    limit = limits.CLASSES if what == "classes" else limits.REGIONS
+    if count > limit:
+        raise LimitError(f"{count:,} {what} is over the limit of {limit:,}")
+
+
+class Desk(Protocol):
+    """Answers interactive requests."""
+
+    async def ground(self, request: GroundRequest) -> Grounding: ...
+
+    async def locate(self, request: PhraseRequest) -> list[Location]: ...
+
+
+@dataclass(frozen=True)
+class StackDesk:
+    stack: Stack
+    defaults: Options
+
+    async def ground(self, request: GroundRequest) -> Grounding:
+        method = request.resolve(self.defaults)
+        photo, vocabulary = await asyncio.to_thread(
+            lambda: (
+                load_photo(from_base64(request.image)),
+                None if request.classes is None else parse_classes(request.classes),
+            )
+        )
+        return await self.stack.ground(photo, request.regions, vocabulary, method)
+
+    async def locate(self, request: PhraseRequest) -> list[Location]:
+        photo = await asyncio.to_thread(lambda: load_photo(from_base64(request.image)))
+        return await self.stack.locate(photo, [request.phrase] if isinstance(request.phrase, str) else request.phrase)

@@ -1,0 +1,50 @@
+"""From settings to running services. A service whose URL is unset runs in this process."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reground_agent.agent import Agent
+from reground_core.http.client import AgentClient, MapperClient, VerifierClient
+from reground_core.hub import digest_folder
+from reground_core.prompts import Prompts
+from reground_core.settings import Settings
+from reground_core.vlm.backends import Backends
+from reground_mapper.mapper import Mapper
+from reground_verifier.locator import build_locator
+from reground_verifier.verifier import Verifier
+
+from reground.stack import Stack
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
+
+
+def build_stack(settings: Settings) -> Stack:
+    """It returns at once: each model loads when it is first needed."""
+    backends, prompts, key = Backends(settings), Prompts(settings.prompts), settings.key
+
+    def verifier() -> Verifier:
+        adapter = settings.adapter
+        name = digest_folder(Path(adapter)) if adapter and Path(adapter).is_dir() else adapter
+        return Verifier(backends.open("verifier"), prompts, name, build_locator(settings, backends, prompts))
+
+    return Stack(
+        agent=AgentClient(settings.agent_url, key) if settings.agent_url else Agent(backends.open("agent"), prompts),
+        verifier=VerifierClient(settings.verifier_url, key) if settings.verifier_url else verifier(),
+        mapper=(
+            MapperClient(settings.mapper_url, key)
+            if settings.mapper_url
+            else Mapper(settings.mapper_model, settings.device)
+        ),
+        locator=VerifierClient(settings.locate_url, key) if settings.locate_url else None,
+        calibration=settings.calibration,
+    )
+
+
+def service_router(name: str, stack: Stack) -> "APIRouter":
+    """The routes of the agent, the verifier or the mapper."""
+    from reground_agent.router import router as agent
+    from reground_mapper.router import router as mapper
+    from reground_verifier.router import router as verifier
+
+    return {"agent": agent, "verifier": verifier, "mapper": mapper}[name](getattr(stack, name))  # type: ignore[operator]

@@ -1,0 +1,1 @@
+"""HTTP for every service: the guarded application, and the client that calls one."""

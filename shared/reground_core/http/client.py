@@ -1,0 +1,104 @@
+"""Clients of the agent, verifier and mapper. Each has the methods of the service that it calls."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import BaseModel, TypeAdapter
+
+from reground_core.errors import InputError, ModelError, UnavailableError, error_for
+from reground_core.protocols import (
+    Identity,
+    JudgeRequest,
+    LocateRequest,
+    Location,
+    MapRequest,
+    Match,
+    Proposal,
+    ProposeRequest,
+    Verdict,
+)
+
+T = TypeVar("T")
+TIMEOUT = httpx.Timeout(1800, connect=5)
+
+
+def connection(url: str, api_key: str | None) -> dict[str, Any]:
+    """Arguments for an httpx client, plain or async."""
+    if not url.startswith(("http://", "https://")):
+        raise InputError(f"a server's URL starts with http:// or https://, unlike {url!r}")
+    return {"base_url": url, "timeout": TIMEOUT, "headers": {"Authorization": f"Bearer {api_key}"} if api_key else {}}
+
+
+@contextmanager
+def reaching(url: httpx.URL) -> Iterator[None]:
+    try:
+        yield
+    except httpx.TransportError as error:
+        raise UnavailableError(f"cannot reach {url.copy_with(userinfo=b'')}: {error or type(error).__name__}") from None
+
+
+def checked(response: httpx.Response) -> httpx.Response:
+    """The response, or the error that the service raised."""
+    if response.is_success:
+        return response
+    try:
+        detail = response.json()["detail"]
+    except (ValueError, KeyError, TypeError):
+        # Not one of ours: a proxy in front of a service that is down, or another program altogether.
+        kind = UnavailableError if response.status_code in (502, 503, 504) else ModelError
+        raise kind(f"{response.url.host} answered {response.status_code} {response.reason_phrase}") from None
+    raise error_for(response.status_code, str(detail))
+
+
+_adapter = cache(TypeAdapter)
+
+
+class _Service:
+    name: str
+
+    def __init__(self, url: str, api_key: str | None) -> None:
+        self._http = httpx.AsyncClient(**connection(url, api_key))
+
+    async def identify(self) -> Identity:
+        return await self._call("identify", None, Identity)
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def _call(self, verb: str, request: BaseModel | None, answer: type[T]) -> T:
+        body = await asyncio.to_thread(request.model_dump_json, exclude_defaults=True) if request else None
+        with reaching(self._http.base_url):
+            response = await self._http.post(
+                f"/{self.name}/{verb}", content=body, headers={"Content-Type": "application/json"}
+            )
+        if response.status_code in (401, 403, 404):
+            raise ModelError(f"the {self.name} answered {response.status_code}: check its URL and REGROUND_API_KEY")
+        return _adapter(answer).validate_json(checked(response).content)  # type: ignore[arg-type]
+
+
+class AgentClient(_Service):
+    name = "agent"
+
+    async def propose(self, request: ProposeRequest) -> list[Proposal]:
+        return await self._call("propose", request, list[Proposal])
+
+
+class VerifierClient(_Service):
+    name = "verifier"
+
+    async def judge(self, request: JudgeRequest) -> list[Verdict]:
+        return await self._call("judge", request, list[Verdict])
+
+    async def locate(self, request: LocateRequest) -> list[Location]:
+        return await self._call("locate", request, list[Location])
+
+
+class MapperClient(_Service):
+    name = "mapper"
+
+    async def map(self, request: MapRequest) -> list[list[Match]]:
+        return await self._call("map", request, list[list[Match]])

@@ -1,0 +1,90 @@
+"""What the operator chooses. Each setting is also a `REGROUND_*` variable."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from reground_core.errors import InputError, explain
+from reground_core.methods import Options
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
+Backend = Literal["transformers", "vllm", "openai"]
+
+
+class ModelSpec(BaseModel):
+    """The model of one role, and how it is reached."""
+
+    model_config = ConfigDict(frozen=True)
+
+    model: str
+    backend: Backend = "transformers"
+    url: str | None = None
+    api_key: SecretStr | None = None
+
+
+class Settings(BaseSettings, Options):
+    """The options here are the defaults for requests that do not give their own."""
+
+    model_config = SettingsConfigDict(env_prefix="REGROUND_", env_ignore_empty=True, extra="forbid", frozen=True)
+
+    model: str = DEFAULT_MODEL
+    backend: Backend = "transformers"
+    vlm_url: str | None = None
+    vlm_api_key: SecretStr | None = None
+    vlm_timeout: float = 120
+    vlm_concurrency: int = 16
+
+    agent_model: str | None = None
+    agent_backend: Backend | None = None
+    agent_vlm_url: str | None = None
+    agent_vlm_api_key: SecretStr | None = None
+    verifier_model: str | None = None
+    verifier_backend: Backend | None = None
+    verifier_vlm_url: str | None = None
+    verifier_vlm_api_key: SecretStr | None = None
+
+    adapter: str | None = None
+    locate_model: str | None = None
+    locate_layers: str | None = None
+    mapper_model: str = "sentence-transformers/all-mpnet-base-v2"
+    prompts: Path | None = None
+    calibration: Path | None = None
+
+    device: str | None = None
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    trust_remote_code: bool = False
+    cache_megabytes: int = 600
+
+    server: str | None = None
+    agent_url: str | None = None
+    verifier_url: str | None = None
+    locate_url: str | None = None
+    mapper_url: str | None = None
+    api_key: SecretStr | None = None
+    redis_url: SecretStr | None = None
+    data_dir: Path | None = None
+    runs_dir: Path = Path("runs")
+
+    @classmethod
+    def load(cls, **given: Any) -> "Settings":
+        """What is given and not None, then the environment, then the defaults."""
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            raise InputError(explain(error)) from None
+
+    @property
+    def key(self) -> str | None:
+        return self.api_key.get_secret_value() if self.api_key else None
+
+    def spec(self, role: Literal["agent", "verifier"]) -> ModelSpec:
+        own_url = getattr(self, f"{role}_vlm_url")
+        return ModelSpec(
+            model=getattr(self, f"{role}_model") or self.model,
+            backend=getattr(self, f"{role}_backend") or self.backend,
+            url=own_url or self.vlm_url,
+            # The shared key belongs to the shared URL, and goes to no other server.
+            api_key=getattr(self, f"{role}_vlm_api_key") or (None if own_url else self.vlm_api_key),
+        )

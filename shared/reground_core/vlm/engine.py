@@ -1,0 +1,86 @@
+"""A loaded Transformers model, with the runner that suits it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from reground_core.errors import ModelError
+from reground_core.hub import fetch_model
+from reground_core.settings import Settings
+from reground_core.vlm import Generated, Scored, kernels
+from reground_core.vlm.chat import ChatFormat
+from reground_core.vlm.decoder import Decoder
+from reground_core.vlm.local import Generate, Score
+from reground_core.vlm.runner import PlainRunner, TreeRunner
+
+
+class Engine:
+    def __init__(self, model: Any, processor: Any, revision: str, cache_bytes: int) -> None:
+        self.model, self.revision = model.eval().requires_grad_(False), revision
+        # By default SmolVLM cuts a photo into as many as 17 tiles, at 17 times the cost.
+        if getattr(processor.image_processor, "do_image_splitting", False):
+            processor.image_processor.do_image_splitting = False
+        self.chat = ChatFormat(processor)
+        head = self.chat.head() if Decoder.fits(model) else None
+        self.runner = TreeRunner(model, self.chat, head, cache_bytes) if head else PlainRunner(model, self.chat)
+        self._lora: list[Any] = []
+        kernels.install(model)
+
+    @classmethod
+    def load(cls, name: str, settings: Settings, adapter: str | None = None) -> "Engine":
+        folder, revision = fetch_model(name)
+        with loading(name):
+            options = {"trust_remote_code": settings.trust_remote_code}
+            device, dtype = kernels.placement(settings.device, settings.dtype)
+            processor = transformers.AutoProcessor.from_pretrained(folder, **options)
+            model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=dtype, **options)
+            engine = cls(model.to(device), processor, revision, settings.cache_megabytes * 10**6)
+        if adapter:
+            engine.load_adapter(Path(adapter))
+        return engine
+
+    def load_adapter(self, folder: Path) -> None:
+        from peft.tuners.tuners_utils import BaseTunerLayer
+
+        with loading(f"the adapter {folder}"):
+            self.model.load_adapter(str(folder))
+        self.model.eval().requires_grad_(False)
+        self._lora = [module for module in self.model.modules() if isinstance(module, BaseTunerLayer)]
+        if set(self._lora) - set(self.model.get_decoder().modules()):
+            raise ModelError(f"the adapter {folder} changes the vision tower: merge it, and use it as verifier model")
+
+    def switch_adapter(self, on: bool) -> None:
+        for layer in self._lora:
+            if layer.disable_adapters == on:
+                layer.enable_adapters(on)
+                layer.requires_grad_(False)
+
+    @torch.no_grad()
+    def run(self, jobs: Sequence[Score | Generate]) -> list[Scored | Generated]:
+        results: dict[int, Scored | Generated] = {}
+        for kind, adapted in dict.fromkeys((type(job), job.adapted) for job in jobs):
+            group: dict[int, Any] = {
+                i: job for i, job in enumerate(jobs) if (type(job), job.adapted) == (kind, adapted)
+            }
+            self.switch_adapter(adapted)
+            serve = self.runner.score if kind is Score else self.runner.generate
+            results.update(zip(group, serve(list(group.values()), adapted), strict=True))
+        return [results[index] for index in range(len(jobs))]
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Load quietly, and turn Transformers' many kinds of failure into one line."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0]
+        if "trust_remote_code" in str(error):
+            reason = "it needs its own code to run; if you trust it, set REGROUND_TRUST_REMOTE_CODE=1"
+        raise ModelError(f"cannot load {name}: {reason}") from error

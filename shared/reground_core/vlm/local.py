@@ -1,0 +1,70 @@
+"""The Transformers back end: one copy of a model, on one thread, for every role in the process."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from reground_core.settings import Settings
+from reground_core.vlm import Generated, Prompt, Sampling, Scored
+from reground_core.vlm.batcher import Batcher
+
+if TYPE_CHECKING:
+    from reground_core.vlm.engine import Engine
+
+T = TypeVar("T")
+VIEWS_PER_BATCH = 32
+
+
+class LocalModel:
+    """Loads on first use, so that a process which only calls other services never imports torch."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        self._name, self._settings = name, settings
+        self.adapter: str | None = None
+        self._thread = ThreadPoolExecutor(1, "model")
+        self.batcher: Batcher[Any, Any] = Batcher(lambda jobs: self._engine.run(jobs), self._thread, VIEWS_PER_BATCH)
+
+    @cached_property
+    def _engine(self) -> "Engine":
+        from reground_core.vlm.engine import Engine
+
+        return Engine.load(self._name, self._settings, self.adapter)
+
+    async def call(self, function: "Callable[[Engine], T]") -> T:
+        """Run `function` on the model's thread."""
+        return await asyncio.wrap_future(self._thread.submit(lambda: function(self._engine)))
+
+
+@dataclass(frozen=True)
+class Score:
+    prompt: Prompt
+    adapted: bool
+    continuations: Sequence[str]
+    beam: int | None
+
+
+@dataclass(frozen=True)
+class Generate:
+    prompt: Prompt
+    adapted: bool
+    sampling: Sampling
+
+
+@dataclass(frozen=True)
+class LocalVLM:
+    """One role's use of a model, with its adapter switched on or off."""
+
+    model: LocalModel
+    adapted: bool = False
+
+    async def generate(self, prompt: Prompt, sampling: Sampling) -> Generated:
+        return await self.model.batcher.submit(prompt.view.key, Generate(prompt, self.adapted, sampling))
+
+    async def score(self, prompt: Prompt, continuations: Sequence[str], beam: int | None = None) -> Scored:
+        return await self.model.batcher.submit(prompt.view.key, Score(prompt, self.adapted, continuations, beam))
+
+    async def identify(self) -> str:
+        return await self.model.call(lambda engine: engine.revision)

@@ -1,0 +1,125 @@
+"""SmolVLM's own way to a view: a region's patch features, taken from a vision pass that it can share."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from cachetools import LRUCache
+from PIL import Image
+from torch import Tensor
+
+from reground_core.images import Photo
+from reground_core.regions import BoxXYXY, Shape
+from reground_core.views import View
+from reground_core.vlm.chat import ChatFormat
+from reground_core.vlm.decoder import Encoded
+
+# A patch belongs to a region that covers this much of it.
+COVER = 0.7
+CLOSEUP_ZOOM = 1.3
+SMALLEST_WINDOW = 96
+# A glance needs a region that spans about this many patches; a smaller one gets a shared tile of the image.
+GLANCE_PATCHES = 1.5
+
+
+class Patches:
+    def __init__(self, model: Any, chat: ChatFormat, head: str, cache_bytes: int) -> None:
+        self._model, self._processor = model.model, chat.processor.image_processor
+        vision = model.config.vision_config
+        self.pixels: int = vision.image_size
+        self.side: int = vision.image_size // vision.patch_size
+        self.merge: int = model.config.scale_factor
+        self._grids: LRUCache[object, Tensor] = LRUCache(max(cache_bytes, 10**7), getsizeof=lambda grid: grid.nbytes)
+        ids = chat.processor(
+            text=[head], images=[[Image.new("RGB", (64, 64))]], add_special_tokens=chat.adds_special_tokens(head)
+        )["input_ids"][0]
+        places = [place for place, token in enumerate(ids) if token == chat.processor.image_token_id]
+        embedded = model.get_input_embeddings()(torch.tensor(ids, device=model.device)).detach()
+        self._before, self._after = embedded[: places[0]], embedded[places[-1] + 1 :]
+
+    @staticmethod
+    def fits(model: Any) -> bool:
+        return model.config.model_type in ("idefics3", "smolvlm")
+
+    def encode(self, view: View) -> Encoded:
+        if view.kind == "blank":
+            return self._framed(self._before[:0])
+        if view.shape is None or view.kind not in ("glance", "closeup"):
+            return self.tokens(self._see(view.render(self.pixels)))
+        if view.kind == "glance":
+            window, side = _tile(view.shape, view.photo.size_wh, self.side), self.side // 2
+        else:
+            window, side = _surroundings(view.shape, view.photo.size_wh), self.side
+        rows, columns = _pack(_cover(view.shape, window, self.side), max(side - side % self.merge, self.merge))
+        return self.tokens(self.grid(view.photo, window)[rows, columns])
+
+    def grid(self, photo: Photo, window: BoxXYXY) -> Tensor:
+        """The patch features of a window of the photo, (side, side, width)."""
+        if (grid := self._grids.get((photo.key, window))) is None:
+            picture = photo.pixels.resize((self.pixels,) * 2, Image.Resampling.LANCZOS, window, reducing_gap=3)
+            grid = self._grids[photo.key, window] = self._see(picture)
+        return grid
+
+    def tokens(self, grid: Tensor) -> Encoded:
+        """A square grid of patch features as the prefix of a prompt."""
+        return self._framed(self._model.connector(grid.flatten(0, 1)[None])[0])
+
+    def _see(self, picture: Image.Image) -> Tensor:
+        values = np.array(picture.resize((self.pixels,) * 2, Image.Resampling.LANCZOS), np.float32) / 255
+        values = (values - np.float32(self._processor.image_mean)) / np.float32(self._processor.image_std)
+        pixels = torch.from_numpy(values).permute(2, 0, 1)[None].to(self._before)
+        return self._model.vision_model(pixels).last_hidden_state.view(self.side, self.side, -1)
+
+    def _framed(self, image: Tensor) -> Encoded:
+        embeddings = torch.cat([self._before, image, self._after])
+        is_image = torch.zeros(len(embeddings), dtype=torch.bool, device=image.device)
+        is_image[len(self._before) : len(self._before) + len(image)] = True
+        return Encoded(embeddings, is_image)
+
+
+def _tile(shape: Shape, image_wh: tuple[int, int], side: int) -> BoxXYXY:
+    """The whole image or, for a small region, the largest of a fixed set of tiles in which it can be made out."""
+    size, box = np.array(image_wh, float), np.array(shape.box_xyxy).reshape(2, 2)
+    tile = size
+    while shape.area / tile.prod() < (GLANCE_PATCHES / side) ** 2 and tile.min() >= 2 * SMALLEST_WINDOW:
+        if (box[1] - box[0] > tile / 8).any():
+            break
+        tile = tile / 2
+    # Tiles overlap by a quarter or more, so one of them holds the whole region.
+    steps = np.maximum(np.ceil((size - tile) / (tile * 0.75)), 1)
+    stride = (size - tile) / steps
+    corner = np.round((box.mean(0) - tile / 2) / np.maximum(stride, 1)).clip(0, steps) * stride
+    x1, y1, x2, y2 = np.concatenate([corner, corner + tile]).round().astype(int).tolist()
+    return x1, y1, x2, y2
+
+
+def _surroundings(shape: Shape, image_wh: tuple[int, int]) -> BoxXYXY:
+    """A square around the region, as far as the image allows."""
+    size, box = np.array(image_wh), np.array(shape.box_xyxy).reshape(2, 2)
+    window = np.minimum(max(max(shape.size_wh) * CLOSEUP_ZOOM, SMALLEST_WINDOW), size)
+    corner = (box.mean(0) - window / 2).clip(0, size - window)
+    x1, y1, x2, y2 = np.concatenate([corner, corner + window]).astype(int).tolist()
+    return x1, y1, x2, y2
+
+
+def _cover(shape: Shape, window: BoxXYXY, side: int) -> np.ndarray:
+    """How much of each of the window's patches the region covers, (side, side)."""
+    mask = shape.mask()
+    shares = []
+    for axis, length in enumerate(shape.size_wh):
+        edges = np.linspace(window[axis], window[axis + 2], side + 1) - shape.box_xyxy[axis]
+        pixels = np.arange(length)
+        overlap = np.minimum(edges[1:, None], pixels + 1) - np.maximum(edges[:-1, None], pixels)
+        shares.append((overlap.clip(0) / (edges[1] - edges[0])).astype(np.float32))
+    return np.einsum("ix,jx->ij", np.stack([row[row > 0] @ mask[row > 0] for row in shares[1]]), shares[0])
+
+
+def _pack(cover: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and columns that fill a square with the region's patches alone, in order: no holes and no outline."""
+    inside = cover >= min(COVER, cover.max() * 0.75)
+
+    def spread(items: np.ndarray) -> np.ndarray:
+        return items[((np.arange(side) + 0.5) * len(items) / side).astype(int)]
+
+    rows = spread(np.nonzero(inside)[0])
+    return rows[:, None], np.stack([spread(np.flatnonzero(inside[row])) for row in rows])
