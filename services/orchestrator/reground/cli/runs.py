@@ -1,0 +1,106 @@
+"""`evaluate`, `label` and `audit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from reground.cli.options import METHOD, MODELS, RESEARCH, SERVER, with_settings
+
+app = typer.Typer()
+
+LOCATE: dict[str, tuple[type, str]] = {
+    "locate_model": (str, "In the pointing game, a matcher of BLIP's shape in the verifier's place."),
+    "locate_layers": (str, "In the pointing game, the layers that make the heat map."),
+}
+
+Dataset = Annotated[str, typer.Argument(help="An annotation file, or a folder that holds one dataset.")]
+Out = Annotated[Path, typer.Option(metavar="RUN", help="The run folder. The same command resumes it.")]
+Images = Annotated[str | None, typer.Option(metavar="DIR", help="The image folder, if it is not in a usual place.")]
+CLASSES = "coco, coco-things, ade20k, a file, or a comma-separated list."
+Classes = Annotated[str | None, typer.Option(help=f"{CLASSES} The dataset's own by default.")]
+Limit = Annotated[int | None, typer.Option(metavar="IMAGES", help="Only the first so many images.")]
+MinArea = Annotated[float, typer.Option(metavar="PIXELS", help="Only regions of at least this area.")]
+ImageIds = Annotated[
+    str | None, typer.Option(help="Only these images: ids or names, comma-separated or one a line in a .txt file.")
+]
+BoxesOnly = Annotated[bool, typer.Option("--boxes-only", help="Ignore masks.")]
+
+
+@app.command()
+@with_settings(METHOD, MODELS, SERVER, RESEARCH, LOCATE)
+def evaluate(
+    given: dict[str, Any],
+    dataset: Dataset,
+    out: Out,
+    images: Images = None,
+    classes: Classes = None,
+    limit: Limit = None,
+    min_area: MinArea = 0,
+    image_ids: ImageIds = None,
+    boxes_only: BoxesOnly = False,
+    split: Annotated[str | None, typer.Option(help="The split of a phrase dataset.")] = None,
+    phrases: Annotated[bool, typer.Option("--phrases", help="The pointing game, with class names as phrases.")] = False,
+) -> None:
+    """Measure a model and method on a labelled dataset. On a phrase dataset it plays the pointing game."""
+    _run("evaluate", **locals())
+
+
+@app.command()
+@with_settings(METHOD, MODELS, SERVER, RESEARCH)
+def label(
+    given: dict[str, Any],
+    dataset: Dataset,
+    out: Out,
+    images: Images = None,
+    classes: Annotated[str | None, typer.Option(envvar="REGROUND_CLASSES", help=CLASSES)] = None,
+    limit: Limit = None,
+    min_area: MinArea = 0,
+    image_ids: ImageIds = None,
+    boxes_only: BoxesOnly = False,
+) -> None:
+    """Name every region of a dataset. Without --classes the names are free text."""
+    _run("label", **locals())
+
+
+@app.command()
+@with_settings(METHOD, MODELS, SERVER, RESEARCH)
+def audit(
+    given: dict[str, Any],
+    dataset: Dataset,
+    out: Out,
+    images: Images = None,
+    classes: Classes = None,
+    limit: Limit = None,
+    min_area: MinArea = 0,
+    image_ids: ImageIds = None,
+    boxes_only: BoxesOnly = False,
+) -> None:
+    """Score each label of a dataset, and suggest a better one. It does not find missing objects."""
+    _run("audit", **locals())
+
+
+def parse_ids(text: str | None) -> list[str] | None:
+    from reground_core.files import read_text
+
+    if text is None:
+        return None
+    ids = read_text(Path(text)).splitlines() if text.lower().endswith(".txt") else text.split(",")
+    return [id.strip() for id in ids if id.strip()]
+
+
+def _run(kind: str, given: dict[str, Any], out: Path, image_ids: str | None, **asked: Any) -> None:
+    from reground_core.settings import Settings
+
+    from reground.runs import RunSpec
+
+    settings = Settings.load(**given)
+    spec = RunSpec.checked(kind=kind, image_ids=parse_ids(image_ids), **asked, **settings.chosen())
+    if settings.server:
+        from reground.jobs.follow import submit_and_follow
+
+        submit_and_follow(settings, spec, out)
+    else:
+        from reground.cli.runs_local import run_here
+
+        run_here(settings, spec, out)

@@ -1,0 +1,98 @@
+"""A run in this process, with its progress in the terminal."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+import typer
+from reground_core.errors import InputError
+from reground_core.settings import Settings
+from rich import progress
+from rich.console import Console
+
+from reground.reports.terminal import print_summaries
+from reground.runs import Runner, RunSpec, Source, open_source, write_summary
+from reground.runs.folder import exclusively
+from reground.runs.runner import images_in_flight, work_through
+from reground.wiring import build_stack
+
+LISTED_PROBLEMS = 10
+INTERRUPTED = 130
+
+
+def say(text: str) -> None:
+    typer.echo(text, err=True)
+
+
+def run_here(settings: Settings, spec: RunSpec, out: Path) -> None:
+    source = open_source(spec)
+    with exclusively(out):
+        introduce(source)
+        [runner] = finish(lambda: _start(out, source, settings), settings)
+        if source.problems:
+            (out / "problems.txt").write_text("\n".join(_problems(source)) + "\n", "utf-8", "backslashreplace")
+        summary = write_summary(runner.run)
+    print_summaries({out.name: summary})
+    if summary["failed"] == summary["regions"]:
+        raise InputError(f"every region failed: {next(iter(summary['errors']))}")
+    say(f"Next: reground {'report' if spec.kind == 'evaluate' else 'review'} {out}")
+
+
+def introduce(source: Source) -> None:
+    left_out = ", ".join(f"{count:,} {cause}" for cause, count in source.left_out.items())
+    what = "phrases" if source.pointing else "regions"
+    say(f"{source.total:,} {what} in {len(source.entries):,} images{left_out and f' (left out: {left_out})'}")
+    if problems := _problems(source):
+        say(f"Broken records: {len(problems):,}\n" + "\n".join(f"  {line}" for line in problems[:LISTED_PROBLEMS]))
+    if len(problems) > LISTED_PROBLEMS:
+        say(f"  and {len(problems) - LISTED_PROBLEMS:,} more, which will be in the run's problems.txt")
+
+
+def finish(start: Callable[[], Awaitable[Sequence[Runner]]], settings: Settings) -> Sequence[Runner]:
+    """Start runs over the same images, and do what is pending. Each image goes through all runs in turn."""
+
+    async def work() -> Sequence[Runner]:
+        runners = await start()
+        for runner in runners:
+            runner.recheck()
+        await _advance(runners, images_in_flight(settings))
+        return runners
+
+    try:
+        return asyncio.run(work())
+    except KeyboardInterrupt:
+        say("Stopped. The same command resumes.")
+        raise typer.Exit(INTERRUPTED) from None
+
+
+async def _start(out: Path, source: Source, settings: Settings) -> list[Runner]:
+    return [await Runner.start(out, source, build_stack(settings), settings)]
+
+
+async def _advance(runners: Sequence[Runner], at_once: int) -> None:
+    pending = [set(runner.run.pending()) for runner in runners]
+    done, total = (sum(getattr(runner.run.progress(), name) for runner in runners) for name in ("done", "total"))
+    if done:
+        say(f"Resuming: {done:,} of {total:,} are done")
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn(), "left"
+    console = Console(stderr=True)
+    with progress.Progress(*columns, console=console, speed_estimate_period=3600, refresh_per_second=2) as bar:
+        task = bar.add_task("", total=total, completed=done)
+
+        async def do(index: int) -> None:
+            for runner, indices in zip(runners, pending, strict=True):
+                if index in indices:
+                    before = bar.tasks[0].completed
+                    bar.advance(task, len((await runner.do(index)).records))
+                    # A log file gets no bar, but a line at each twentieth.
+                    if not console.is_terminal and before * 20 // total < bar.tasks[0].completed * 20 // total:
+                        console.print(bar.get_renderable())
+
+        await work_through(sorted(set().union(*pending)), do, at_once)
+
+
+def _problems(source: Source) -> list[str]:
+    return [
+        f"{item.image or 'dataset'}{'' if item.region_id is None else f', region {item.region_id}'}: {item.message}"
+        for item in source.problems
+    ]

@@ -1,0 +1,1 @@
+"""Runs, for people to read. A report needs no inference."""

@@ -1,0 +1,70 @@
+"""A summary's figures as text, for the terminal and the page alike."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+Summary = Mapping[str, Any]
+
+NAMES = {
+    "accuracy": "accuracy",
+    "macro_accuracy": "macro accuracy",
+    "gain": "gain over round 0",
+    "centre_accuracy": "centre baseline",
+    "gain_over_centre": "gain over the centre",
+    "self_consistency": "self-consistency",
+    "agreement": "agrees with the given label",
+    "verified_share": "verified",
+    "verified_precision": "right when verified",
+    "calibration_error": "calibration error",
+}
+
+
+def rate(figures: Summary | None, name: str, difference: bool = False) -> str:
+    """A percentage or a difference in points, with its interval. A correlation stays a fraction."""
+    if not figures or figures.get(name) is None:
+        return ""
+    scale, digits = (1, 3) if name == "self_consistency" else (100, 1)
+    sign = "+" if difference or name.startswith("gain") else ""
+    value, *ends = (f"{x * scale:{sign}.{digits}f}" for x in (figures[name], *(figures.get(f"{name}_interval") or ())))
+    return f"{value}{'%' if scale == 100 and not sign else ''}" + (f" ({ends[0]} to {ends[1]})" if ends else "")
+
+
+def rows(summaries: Mapping[str, Summary], paired: Mapping[str, Summary | None] | None = None) -> dict[str, list[str]]:
+    """Each figure that any run has, with a cell for each run. `paired` holds differences from the first run."""
+    columns = [dict(_cells(summary, (paired or {}).get(name))) for name, summary in summaries.items()]
+    titles = dict.fromkeys(title for column in columns for title in column)
+    table = {title: [column.get(title, "") for column in columns] for title in titles}
+    return {title: cells for title, cells in table.items() if any(cells)}
+
+
+def warnings(summaries: Mapping[str, Summary]) -> Iterator[str]:
+    for name, summary in summaries.items():
+        if not summary["complete"]:
+            yield f"{name} is not finished: its figures are of the {summary['images']:,} images done so far."
+        for error, count in list(summary["errors"].items())[:3]:
+            yield f"{name}: {count:,} failed: {error}"
+    if names := [name for name, s in summaries.items() if s.get("calibrated") is False and s["verified_share"]]:
+        yield f"No threshold was calibrated for the model and method of {', '.join(names)}: see `reground calibrate`."
+
+
+def _cells(summary: Summary, paired: Summary | None) -> Iterator[tuple[str, str]]:
+    regions = summary["regions"]
+    yield "regions (images)", f"{regions:,} ({summary['images']:,})"
+    yield "failed", f"{summary['failed']:,}"
+    yield "suspects (score over 0.5)", f"{summary['suspects']:,}" if "suspects" in summary else ""
+    yield from ((title, rate(summary, name)) for name, title in NAMES.items())
+    by_round = summary["accuracy_by_round"] or ()
+    yield "accuracy by round", " ".join(f"{x * 100:.1f}" for x in by_round) if regions and len(by_round) > 1 else ""
+    moves = f"{summary.get('wrong_to_right')}, {summary.get('right_to_wrong')}"
+    yield "wrong to right, right to wrong", moves if len(by_round) > 1 else ""
+    yield "feedback F1 in round 0", rate(summary.get("feedback_round_0"), "f1")
+    yield (
+        "unparsed replies",
+        f"{summary['unparsed_replies']:,} of {summary['replies']:,}" if summary.get("replies") else "",
+    )
+    yield "calls a region", f"{summary['calls'] / regions:.1f}" if regions and "calls" in summary else ""
+    tokens = summary.get("input_tokens", 0) + summary.get("output_tokens", 0)
+    yield "tokens a region", f"{tokens / regions:,.0f}" if tokens else ""
+    yield "seconds a region", f"{summary['seconds'] / regions:.2f}" if regions else ""
+    yield "regions shared with the first run", f"{paired['regions']:,}" if paired else ""
+    yield from ((f"{title}, less the first run's", rate(paired, name, True)) for name, title in NAMES.items())
