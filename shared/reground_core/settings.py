@@ -1,9 +1,10 @@
 """What the operator chooses. Each setting is also a `REGROUND_*` variable."""
 
+import os
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, SecretStr, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from reground_core.errors import InputError, explain
@@ -64,20 +65,33 @@ class Settings(BaseSettings, Options):
     mapper_url: str | None = None
     api_key: SecretStr | None = None
     redis_url: SecretStr | None = None
+    redis_password: SecretStr | None = None
+    secrets_dir: Path | None = None
     data_dir: Path | None = None
     runs_dir: Path = Path("runs")
 
+    queue_limit: int = Field(64, ge=1)
+    worker_calls: int = Field(4, ge=1)
+    worker_images: int = Field(2, ge=1)
+    yield_seconds: float = Field(30, ge=0)
+    lease_seconds: float = Field(15, ge=1)
+    stop_seconds: int = Field(25, ge=0)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
     @classmethod
     def load(cls, **given: Any) -> "Settings":
-        """What is given and not None, then the environment, then the defaults."""
+        """What is given and not None, then the environment, then the files of `secrets_dir`, then the defaults."""
+        secrets = given.get("secrets_dir") or os.environ.get("REGROUND_SECRETS_DIR") or None
+        if secrets and not os.path.isdir(secrets):
+            raise InputError(f"there is no secrets folder {secrets}")
         try:
-            return cls(**{name: value for name, value in given.items() if value is not None})
+            return cls(_secrets_dir=secrets, **{name: value for name, value in given.items() if value is not None})
         except ValidationError as error:
             raise InputError(explain(error)) from None
 
     @property
     def key(self) -> str | None:
-        return self.api_key.get_secret_value() if self.api_key else None
+        return self.api_key.get_secret_value().strip() or None if self.api_key else None
 
     def spec(self, role: Literal["agent", "verifier"]) -> ModelSpec:
         own_url = getattr(self, f"{role}_vlm_url")

@@ -2,15 +2,17 @@
 
 import asyncio
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from reground_core import limits
-from reground_core.errors import LimitError
+from reground_core.errors import InputError, LimitError
 from reground_core.images import from_base64, load_photo
 from reground_core.methods import Options
 from reground_core.protocols import Location, Phrase
 from reground_core.regions import Region
+from reground_core.settings import Settings
 from reground_core.vocabulary import Category, parse_classes
 
 from reground.results import Grounding
@@ -19,7 +21,24 @@ from reground.stack import Stack
 IMAGE = Field(description="An image file as base64 or a data URL")
 
 
-class GroundRequest(Options):
+class Choice(BaseModel):
+    """A request may say what it expects to be answered by. It can load nothing."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    model: str | None = Field(None, description="Refused unless it is the server's model")
+    adapter: str | None = Field(None, description="Refused unless it is the server's adapter")
+    prompts: str | None = Field(None, description="Refused unless it is the server's folder of prompts")
+
+    def check_choice(self, settings: Settings) -> None:
+        configured = {"model": settings.spec("agent").model, "adapter": settings.adapter, "prompts": settings.prompts}
+        for name, own in configured.items():
+            asked = getattr(self, name)
+            if asked is not None and (own is None or PurePath(asked) != PurePath(own)):
+                raise InputError(f"a request cannot change the server's {name} ({own or 'none'})")
+
+
+class GroundRequest(Options, Choice):
     image: str = IMAGE
     regions: list[Region] = Field(description=f"At most {limits.REGIONS:,}")
     classes: str | list[str | Category] | None = Field(
@@ -34,9 +53,7 @@ class GroundRequest(Options):
         return items
 
 
-class PhraseRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class PhraseRequest(Choice):
     image: str = IMAGE
     phrase: Phrase | list[Phrase] = Field(description="Several phrases share one encoding, and get a list back")
 

@@ -1,6 +1,7 @@
 """Clients of the agent, verifier and mapper. Each has the methods of the service that it calls."""
 
 import asyncio
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,6 +11,7 @@ import httpx
 from pydantic import BaseModel, TypeAdapter
 
 from reground_core.errors import InputError, ModelError, UnavailableError, error_for
+from reground_core.http.observe import request_id
 from reground_core.protocols import (
     Identity,
     JudgeRequest,
@@ -28,8 +30,14 @@ TIMEOUT = httpx.Timeout(1800, connect=5)
 
 def connection(url: str, api_key: str | None) -> dict[str, Any]:
     """Arguments for an httpx client, plain or async."""
-    if not url.startswith(("http://", "https://")):
-        raise InputError(f"a server's URL starts with http:// or https://, unlike {url!r}")
+    try:
+        parsed = httpx.URL(url)
+    except httpx.InvalidURL as error:
+        raise InputError(f"a server's URL does not parse: {error}") from None
+    if parsed.scheme not in ("http", "https") or not parsed.host:
+        raise InputError(f"a server's URL starts with http:// or https:// and a host, unlike {url!r}")
+    if api_key and not (api_key.isascii() and api_key.isprintable() and api_key == api_key.strip()):
+        raise InputError("the API key must be printable ASCII, with no space or line break around it")
     return {"base_url": url, "timeout": TIMEOUT, "headers": {"Authorization": f"Bearer {api_key}"} if api_key else {}}
 
 
@@ -38,7 +46,8 @@ def reaching(url: httpx.URL) -> Iterator[None]:
     try:
         yield
     except httpx.TransportError as error:
-        raise UnavailableError(f"cannot reach {url.copy_with(userinfo=b'')}: {error or type(error).__name__}") from None
+        cause = str(error) or type(error).__name__
+        raise UnavailableError(f"cannot reach {url.copy_with(userinfo=b'')}: {cause}") from None
 
 
 def checked(response: httpx.Response) -> httpx.Response:
@@ -46,7 +55,7 @@ def checked(response: httpx.Response) -> httpx.Response:
     if response.is_success:
         return response
     try:
-        detail = response.json()["detail"]
+        detail = json.loads(response.read())["detail"]
     except (ValueError, KeyError, TypeError):
         # Not one of ours: a proxy in front of a service that is down, or another program altogether.
         kind = UnavailableError if response.status_code in (502, 503, 504) else ModelError
@@ -71,10 +80,9 @@ class _Service:
 
     async def _call(self, verb: str, request: BaseModel | None, answer: type[T]) -> T:
         body = await asyncio.to_thread(request.model_dump_json, exclude_defaults=True) if request else None
+        headers = {"Content-Type": "application/json", "X-Request-ID": request_id.get()}
         with reaching(self._http.base_url):
-            response = await self._http.post(
-                f"/{self.name}/{verb}", content=body, headers={"Content-Type": "application/json"}
-            )
+            response = await self._http.post(f"/{self.name}/{verb}", content=body, headers=headers)
         if response.status_code in (401, 403, 404):
             raise ModelError(f"the {self.name} answered {response.status_code}: check its URL and REGROUND_API_KEY")
         return _adapter(answer).validate_json(checked(response).content)  # type: ignore[arg-type]

@@ -1,46 +1,74 @@
 """One process's application, made of the services that it was asked to run."""
 
+import asyncio
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
-import uvicorn
-from fastapi import FastAPI
+from fastapi import APIRouter, Depends, FastAPI
 from reground_core import limits
-from reground_core.errors import InputError
-from reground_core.http.app import INTERNAL_BODY_BYTES, create_app
-from reground_core.http.guard import is_loopback
+from reground_core.http.app import INTERNAL_BODY_BYTES, create_app, decode_photo
+from reground_core.http.observe import log_as_json
+from reground_core.http.serve import claim_port, serve
+from reground_core.methods import Options
 from reground_core.settings import Settings
 
 from reground.api import interactive
+from reground.jobs.calls import QueueDesk, answer
+from reground.jobs.queue import Queue
 from reground.requests import StackDesk
 from reground.stack import Stack
-from reground.wiring import service_router
+from reground.wiring import build_stack, service_router
 
 MODEL_SERVICES = ("agent", "verifier", "mapper")
 
 
+def front_routers(settings: Settings, queue: Queue) -> list[APIRouter]:
+    """The orchestrator's routes."""
+    return [
+        interactive.router(QueueDesk(queue, settings)),
+    ]
+
+
 def build_app(settings: Settings, stack: Stack, services: Collection[str]) -> FastAPI:
-    """`services` are any of agent, verifier, mapper and orchestrator."""
+    """`services` are any of agent, verifier, mapper, orchestrator and worker."""
     front = "orchestrator" in services
+    works = "worker" in services or (front and settings.redis_url is None)
+    queue = Queue(settings) if front or works else None
+
+    async def load_models() -> None:
+        for name in MODEL_SERVICES:
+            embedded = works and name != "mapper" and not getattr(settings, f"{name}_url")
+            if name in services or embedded:
+                await getattr(stack, name).identify()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        for name in MODEL_SERVICES:
-            embedded = front and name != "mapper" and not getattr(settings, f"{name}_url")
-            if name in services or embedded:
-                await getattr(stack, name).identify()
-        yield
+        async with AsyncExitStack() as running:
+            if queue:
+                await running.enter_async_context(queue.opened())
+            if queue and works:
+                calls = partial(answer, StackDesk(stack, Options()))
+                await running.enter_async_context(queue.working(load_models, calls, None))
+            else:
+                await load_models()
+            yield
 
-    app = create_app(settings.key, lifespan, limits.REQUEST_BYTES if front else INTERNAL_BODY_BYTES)
+    body_bytes = limits.REQUEST_BYTES if front else INTERNAL_BODY_BYTES
+    app = create_app(settings.key, lifespan, body_bytes, queue.ping if queue else None)
     for name in MODEL_SERVICES:
         if name in services:
-            app.include_router(service_router(name, stack))
-    if front:
-        app.include_router(interactive.router(StackDesk(stack, settings)))
+            app.include_router(service_router(name, stack), dependencies=[Depends(decode_photo)])
+    for router in front_routers(settings, queue) if queue and front else []:
+        app.include_router(router)
     return app
 
 
-def serve(app: FastAPI, settings: Settings, host: str, port: int) -> None:
-    if not is_loopback(host) and not settings.key:
-        raise InputError(f"set REGROUND_API_KEY to serve on {host}: without a key, only loopback is allowed")
-    uvicorn.run(app, host=host, port=port)
+def run(settings: Settings, services: Collection[str], host: str, port: int | None) -> None:
+    """Serve until told to stop. With no port, nothing listens."""
+    claimed = None if port is None else claim_port(host, port, settings.key)
+    # A service never calls its own URL, which it may well share with its callers.
+    settings = settings.model_copy(update={f"{name}_url": None for name in MODEL_SERVICES if name in services})
+    settings.resolve()
+    log_as_json(settings.log_level)
+    asyncio.run(serve(build_app(settings, build_stack(settings), services), claimed, settings.stop_seconds))

@@ -1,0 +1,55 @@
+"""Both ends of an interactive call that goes through the queue."""
+
+import time
+from dataclasses import dataclass
+
+from pydantic import BaseModel, TypeAdapter
+from pydantic_core import PydanticSerializationError
+from reground_core.errors import InputError
+from reground_core.http.observe import note
+from reground_core.protocols import Location
+from reground_core.settings import Settings
+
+from reground.jobs.metrics import count_regions
+from reground.jobs.queue import Queue
+from reground.requests import Desk, GroundRequest, PhraseRequest
+from reground.results import Grounding
+
+_LOCATIONS = TypeAdapter(list[Location])
+
+
+@dataclass(frozen=True)
+class QueueDesk:
+    """The orchestrator's end. Its settings, not a worker's, give a request's defaults."""
+
+    queue: Queue
+    settings: Settings
+
+    async def ground(self, request: GroundRequest) -> Grounding:
+        request.check_choice(self.settings)
+        request = request.model_copy(update=self.settings.chosen() | request.chosen())
+        return Grounding.model_validate_json(await self.queue.call("ground", _body(request)))
+
+    async def locate(self, request: PhraseRequest) -> list[Location]:
+        request.check_choice(self.settings)
+        return _LOCATIONS.validate_json(await self.queue.call("locate", _body(request)))
+
+
+async def answer(desk: Desk, kind: str, body: bytes) -> bytes:
+    """The worker's end."""
+    started = time.perf_counter()
+    if kind == "ground":
+        grounding = await desk.ground(GroundRequest.model_validate_json(body))
+        count_regions("call", grounding.regions)
+        reply = grounding.model_dump_json().encode()
+    else:
+        reply = _LOCATIONS.dump_json(await desk.locate(PhraseRequest.model_validate_json(body)))
+    note("answered", kind=kind, ms=round((time.perf_counter() - started) * 1000, 1))
+    return reply
+
+
+def _body(request: BaseModel) -> bytes:
+    try:
+        return request.model_dump_json(exclude_defaults=True).encode()
+    except PydanticSerializationError:
+        raise InputError("the request holds text that is not valid Unicode") from None
