@@ -10,7 +10,6 @@ import re
 
 import numpy as np
 from PIL import Image
-
 from reground.stack import Stack
 from reground_agent.agent import Agent
 from reground_core.prompts import Prompts

@@ -3,7 +3,7 @@
 import base64
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -108,7 +108,7 @@ def resolve(region: Region, image_wh: tuple[int, int]) -> Shape:
         if not boxes:
             raise
         note = f"{error}; its box is used"
-    x1, y1, x2, y2 = _clip(_corners(region), image_wh)
+    x1, y1, x2, y2 = _clip(_corners(region, image_wh), image_wh)
     return Shape(box_xyxy=(x1, y1, x2, y2), area=(x2 - x1) * (y2 - y1), note=note)
 
 
@@ -124,10 +124,11 @@ def _finite(values: Any) -> np.ndarray:
     return array
 
 
-def _corners(region: Region) -> list[float]:
+def _corners(region: Region, image_wh: tuple[int, int]) -> list[float]:
     values = _finite(region.box_xywh if region.box_xyxy is None else region.box_xyxy).tolist()
     if len(values) != 4:
         raise InputError(f"a box has four numbers, not {len(values)}")
+    _refuse_fractions(values, image_wh)
     x1, y1, x2, y2 = values
     if region.box_xyxy is None:
         if x2 < 0 or y2 < 0:
@@ -138,12 +139,15 @@ def _corners(region: Region) -> list[float]:
     return values
 
 
+def _refuse_fractions(values: Iterable[float], image_wh: tuple[int, int]) -> None:
+    # A detector's fractions overshoot 0 and 1 a little.
+    if max(image_wh) > SMALLEST_PHOTO and all(-0.1 <= value <= 1.1 for value in values):
+        raise InputError("the coordinates look like 0-1 fractions: give pixels of the {}x{} image".format(*image_wh))
+
+
 def _clip(corners: Sequence[float], image_wh: tuple[int, int]) -> BoxXYXY:
     """Round outward to whole pixels, and cut off what sticks out."""
     width, height = image_wh
-    # A detector's fractions overshoot 0 and 1 a little.
-    if max(image_wh) > SMALLEST_PHOTO and all(-0.1 <= value <= 1.1 for value in corners):
-        raise InputError(f"the coordinates look like 0-1 fractions: give pixels of the {width}x{height} image")
     x1, y1 = math.floor(corners[0]), math.floor(corners[1])
     x2, y2 = max(math.ceil(corners[2]), x1 + 1), max(math.ceil(corners[3]), y1 + 1)
     if x1 >= width or y1 >= height or x2 <= 0 or y2 <= 0:
@@ -163,6 +167,7 @@ def _from_polygon(polygon: Sequence[Any], image_wh: tuple[int, int]) -> Shape:
     if not parts:
         raise InputError("the polygon has fewer than three points")
     points = np.concatenate(parts)
+    _refuse_fractions(points.flat, image_wh)
     x1, y1, x2, y2 = _clip([*points.min(0), *points.max(0)], image_wh)
     canvas = Image.new("1", (x2 - x1, y2 - y1))
     for part in parts:

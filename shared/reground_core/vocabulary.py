@@ -1,6 +1,7 @@
 """The classes that a region can be given."""
 
 import csv
+import difflib
 import hashlib
 import json
 import os
@@ -11,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import yaml
@@ -133,6 +134,10 @@ class Vocabulary(BaseModel):
     def wordings(self) -> Wordings:
         return Wordings(self.categories)
 
+    @property
+    def background(self) -> np.ndarray:
+        return np.array([category.thing is False for category in self.categories])
+
     @cached_property
     def key(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
@@ -143,8 +148,9 @@ def load_vocabulary(source: ClassSource) -> Vocabulary:
     if isinstance(source, Vocabulary):
         return source
     if isinstance(source, str) and source not in BUILT_IN:
-        looks_like_file = source.lower().endswith(CLASS_FILE_SUFFIXES) and "," not in source
-        return _read(Path(source)) if looks_like_file or os.path.isfile(source) else parse_classes(source)
+        is_path = source.lower().endswith(CLASS_FILE_SUFFIXES) or source.startswith(("/", "./", "../", "~"))
+        if os.path.isfile(source) or (is_path and "," not in source):
+            return _read(Path(source).expanduser())
     if isinstance(source, os.PathLike):
         return _read(Path(source))
     return parse_classes(source)
@@ -156,6 +162,8 @@ def parse_classes(source: str | Iterable[str | Mapping[str, Any] | Category]) ->
         return Vocabulary.of(source)
     if source in BUILT_IN:
         return built_in(source)
+    if "," not in source and (meant := difflib.get_close_matches(source.lower()[:20], BUILT_IN, 1, cutoff=0.85)):
+        raise InputError(f"did you mean the built-in list {meant[0]}? For a single class of that name, add a comma")
     return Vocabulary.of(_lines(source) if "\n" in source.strip() else _split_commas(source))
 
 
@@ -204,14 +212,21 @@ def _borrow(categories: list[Category]) -> list[Category]:
     return [enriched(category) for category in categories]
 
 
+class _NamesLoader(yaml.SafeLoader):
+    """Only plain whole numbers are numbers: a class named `no`, `007` or `1.10` stays as it was typed."""
+
+    yaml_implicit_resolvers: ClassVar = {
+        digit: [("tag:yaml.org,2002:int", re.compile(r"(0|[1-9][0-9]{0,17})$"))] for digit in "0123456789"
+    }
+
+
 def _read(path: Path) -> Vocabulary:
     text, suffix = read_text(path), path.suffix.lower()
     try:
         if suffix == ".json":
             return Vocabulary.of(_entries(json.loads(text)))
         if suffix in (".yaml", ".yml"):
-            # BaseLoader keeps every scalar as text: a class named `no` or `007` stays one.
-            return Vocabulary.of(_entries(yaml.load(text, yaml.BaseLoader)))
+            return Vocabulary.of(_entries(yaml.load(text, _NamesLoader)))
         if suffix in (".csv", ".tsv"):
             raise InputError("a class file is text with one name a line, JSON or YAML, not a table")
         lines = _lines(text)
@@ -233,14 +248,14 @@ def _entries(document: Any) -> list[Any]:
     if not isinstance(document, dict):
         raise InputError("expected a list of classes")
 
-    def entry(key: str, value: Any) -> dict[str, Any]:
+    def entry(key: int | str, value: Any) -> dict[str, Any]:
         if isinstance(value, dict):
             return {"id": key, **value} if "name" in value else {"name": key, **value}
         if isinstance(value, list):
             return {"name": key, "synonyms": value}
-        if isinstance(value, int) or (str(value).isdecimal() and not key.isdecimal()):
-            return {"name": key, "id": value}
-        return {"id": key, "name": value} if key.isdecimal() and value else {"name": key, "description": value or None}
+        if str(key).isdecimal() and value != "":
+            return {"id": key, "name": value}
+        return {"name": key, "id" if isinstance(value, int) else "description": None if value == "" else value}
 
     return [entry(key, value) for key, value in document.items()]
 

@@ -1,6 +1,6 @@
 """The agent service."""
 
-import asyncio
+from contextlib import suppress
 
 from reground_core.prompts import Prompts
 from reground_core.protocols import Identity, Proposal, ProposeRequest
@@ -20,9 +20,6 @@ class Agent:
     async def propose(self, request: ProposeRequest) -> list[Proposal]:
         """A ranking where there are classes and the model can score them; otherwise names in its own words."""
         if request.asking.base == "ranking" and request.vocabulary is not None:
-            try:
-                ranks = (self._ranker.rank(request, subject, request.vocabulary) for subject in request.subjects)
-                return await asyncio.gather(*ranks)
-            except CannotScoreError:
-                pass
+            with suppress(CannotScoreError):
+                return await self._ranker.rank(request, request.vocabulary)
         return await ask(self._vlm, self._prompts, request) if request.subjects else []

@@ -22,6 +22,7 @@ class Check(BaseModel):
     label: str
     category: int | None = None
     yes: float | None = Field(description="The probability of yes; None where the reply was neither yes nor no")
+    view: ViewKind | None = Field(None, description="What the verifier saw; None for an oracle")
 
 
 class Round(BaseModel):

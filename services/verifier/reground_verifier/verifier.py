@@ -42,7 +42,7 @@ class Verifier:
         return await self._locator.locate(request)
 
     async def _judge(self, request: JudgeRequest, claim: Claim) -> Verdict:
-        isolated = request.view in ("glance", "closeup")
+        isolated = request.view in ("glance", "closeup", "cutout")
         question, prefill = self._prompts.render(
             "present" if isolated else "verify", name=claim.name, description=claim.description, view=request.view
         )

@@ -36,8 +36,8 @@ class Engine:
         with loading(name):
             options = {"trust_remote_code": settings.trust_remote_code}
             device, dtype = kernels.placement(settings.device, settings.dtype)
-            processor = transformers.AutoProcessor.from_pretrained(folder, **options)
             model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=dtype, **options)
+            processor = transformers.AutoProcessor.from_pretrained(folder, **options)
             engine = cls(model.to(device), processor, revision, settings.cache_megabytes * 10**6)
         if adapter:
             engine.load_adapter(Path(adapter))

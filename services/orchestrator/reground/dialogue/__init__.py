@@ -56,7 +56,8 @@ class Dialogue:
                 thread.rounds.append(Round(round=round, label=None))
                 if round == 0 and thread.given is not None:
                     thread.answer = thread.candidate(thread.given, self.vocabulary)
-            await self._propose([thread for thread in threads if round or thread.given is None])
+            waiting = [thread for thread in threads if round or thread.given is None]
+            await self._propose([thread for thread in waiting if self.rule.needs_agent(thread)])
             first_answers = [thread.answer for thread in threads]
             await self._verify(threads)
             for thread, first in zip(threads, first_answers, strict=True):
@@ -107,7 +108,8 @@ class Dialogue:
             for key, score in scores.items():
                 thread.candidate(key, self.vocabulary).score = score
             thread.asked += 1
-            self.rule.hear(thread, [thread.candidates[key] for key in scores])
+            # A round in which no reply parses leaves the earlier answer standing.
+            thread.answer = next((thread.candidates[key] for key in scores), thread.answer)
             record = thread.rounds[-1]
             record.agent_view, record.replies = proposal.view, list(proposal.replies)
             record.unparsed, record.usage = proposal.names.count(None), proposal.usage
@@ -117,15 +119,17 @@ class Dialogue:
             return
         by_view: dict[ViewKind, list[tuple[Thread, Candidate]]] = defaultdict(list)
         for thread in threads:
-            view = self.rule.verifier_view(thread)
-            by_view[view] += [(thread, candidate) for candidate in self.rule.to_check(thread, view)]
+            for candidate, view in self.rule.to_check(thread):
+                by_view[view].append((thread, candidate))
         for view, claims in by_view.items():
-            verdicts = await self.feedback.judge(claims, view) if claims else []
+            verdicts = await self.feedback.judge(claims, view)
             for (thread, candidate), verdict in zip(claims, verdicts, strict=True):
-                candidate.logit, candidate.judged_on = verdict.logit, view
+                candidate.verdicts[view] = verdict.logit
                 record, yes = thread.rounds[-1], None if verdict.logit is None else sigmoid(verdict.logit)
-                record.checks.append(Check(label=candidate.label, category=candidate.category, yes=yes))
                 record.verifier_view = None if self.method.has_oracle else view
+                record.checks.append(
+                    Check(label=candidate.label, category=candidate.category, yes=yes, view=record.verifier_view)
+                )
                 record.usage += verdict.usage
 
     def _subject(self, thread: Thread) -> Subject:

@@ -1,8 +1,8 @@
 """The rule of `ranked`: the agent's evidence and the verifier's odds add up, against "none of these"."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from reground_core.methods import Method
@@ -12,15 +12,30 @@ from reground.dialogue.rules import Matches, confidence
 from reground.dialogue.thread import Candidate, Thread
 from reground.results import Status
 
-# Fitted on the COCO train samples by `benchmarks/fit.py`, which says what each one weighs.
-AGENT, VERIFIER, NONE_OF_THESE, UNCHECKED = 0.65, 0.55, 3.0, 0.0
+
+@dataclass(frozen=True)
+class Weights:
+    """A name's utility is a weighted sum, and its belief the softmax of that, with "none of these" at 0."""
+
+    agent: float
+    views: Mapping[ViewKind, tuple[float, float]]
+    """For each view that the verifier takes, in order: the weight of its log-odds, and their neutral value."""
+    offset: float
+
+
+# Fitted on the COCO train samples by `benchmarks/fit.py`. By whether the method is fast.
+WEIGHTS = {
+    False: Weights(0.5, {"closeup": (0.42, 1.5), "cutout": (0.33, 0.5)}, -0.5),
+    True: Weights(0.4, {"glance": (0.66, 1.0)}, 0.0),
+}
+OTHER_VIEW = (0.6, 0.0)
 CHECKS_PER_ROUND = 3
-# The verifier is not asked about a name that it could hardly lift to the top.
-WORTH_CHECKING = 0.02
+# The verifier is not asked about a name with less than this share of the best one's belief.
+WORTH_CHECKING = 0.03
 # An audit accepts a given label at these log-odds without asking the agent.
 PLAINLY_RIGHT = 5.0
-# Written names, for a model that cannot score: the evidence of a unanimous one, and its fall with the mapper's cosine.
-WRITTEN, PER_COSINE = 5.0, 12.0
+# For a name that was written or given, not scored: its evidence, and how that falls with the mapper's cosine.
+WRITTEN, PER_COSINE = 2.0, 12.0
 
 
 @dataclass(frozen=True)
@@ -29,54 +44,65 @@ class Ranked:
     threshold: float
     matches = 2 * CHECKS_PER_ROUND
 
+    def needs_agent(self, thread: Thread) -> bool:
+        """A ranking holds the next names already. The agent is asked again only when it can say something new."""
+        told = self.method.feedback in ("intrinsic", "oracle-label") or any(round.replies for round in thread.rounds)
+        return told or not thread.asked
+
     def weigh(self, names: Sequence[str], matches: Matches) -> dict[int | str, float]:
-        odds: Counter[int | str] = Counter()
+        odds: dict[int | str, float] = defaultdict(float)
         for name in names:
             near = [(match.category, match.similarity) for match in matches[name]] if matches else [(name, 1.0)]
             for key, similarity in near:
-                odds[key] += math.exp(PER_COSINE * (similarity - 1)) / len(names)  # type: ignore[assignment]
-        return {key: WRITTEN + math.log(value) for key, value in odds.most_common()}
+                odds[key] += math.exp(PER_COSINE * (similarity - 1)) / len(names)
+        return {key: WRITTEN + math.log(odds[key]) for key in sorted(odds, key=lambda key: -odds[key])}
 
-    def hear(self, thread: Thread, proposed: Sequence[Candidate]) -> None:
-        thread.answer = proposed[0] if proposed else thread.answer
-
-    def verifier_view(self, thread: Thread) -> ViewKind:
-        return "glance" if self.method.verifier_view == "region" else self.method.verifier_view
-
-    def to_check(self, thread: Thread, view: ViewKind) -> Sequence[Candidate]:
-        """The likeliest names that have had no verdict, so that a rejected one is not proposed again."""
+    def to_check(self, thread: Thread) -> list[tuple[Candidate, ViewKind]]:
+        """The likeliest names, on each view that has not judged them. Each round may add a view."""
+        views = self._views[: len(thread.rounds)]
         if not self.method.rounds:
-            return [thread.answer] if thread.answer else []
-        beliefs = sorted(self.beliefs(thread), key=lambda item: -item[1])
-        worth = [name for name, belief in beliefs if belief >= WORTH_CHECKING * beliefs[0][1] or self.method.has_oracle]
-        return [name for name in worth if name.judged_on is None][:CHECKS_PER_ROUND]
+            return [(thread.answer, views[0])] if thread.answer else []
+        ranked = sorted(thread.candidates.values(), key=self._utility, reverse=True)
+        if not self.method.has_oracle:
+            # While nothing is accepted, even an unlikely name is worth a look: `no_match` must be earned.
+            best = [self._utility(name) for name in ranked if name.accepted or not name.verdicts][:1]
+            ranked = [name for name in ranked if not best or self._utility(name) >= best[0] + math.log(WORTH_CHECKING)]
+        open_names = [name for name in ranked if any(view not in name.verdicts for view in views)]
+        return [(name, view) for name in open_names[:CHECKS_PER_ROUND] for view in views if view not in name.verdicts]
 
     def decide(self, thread: Thread) -> None:
         """The best of the names that the feedback has seen."""
-        seen = [name for name in thread.candidates.values() if name.judged_on]
-        thread.answer = max(seen, key=_utility, default=thread.answer)
+        seen = [name for name in thread.candidates.values() if name.verdicts]
+        thread.answer = max(seen, key=self._utility, default=thread.answer)
 
     def beliefs(self, thread: Thread) -> list[tuple[Candidate, float]]:
-        utilities = [_utility(name) for name in thread.candidates.values()]
-        top = max([NONE_OF_THESE, *utilities])
-        total = sum(math.exp(utility - top) for utility in [NONE_OF_THESE, *utilities])
-        return [
-            (name, math.exp(u - top) / total) for name, u in zip(thread.candidates.values(), utilities, strict=True)
-        ]
+        names = list(thread.candidates.values())
+        utilities = [self._utility(name) for name in names]
+        top = max([0, *utilities])
+        odds = [math.exp(utility - top) for utility in utilities]
+        return [(name, value / (sum(odds) + math.exp(-top))) for name, value in zip(names, odds, strict=True)]
 
     def is_settled(self, thread: Thread) -> bool:
-        if thread.answer and not thread.asked:
-            return (thread.answer.logit or 0) >= PLAINLY_RIGHT and self.status(thread) == "verified"
-        return self.status(thread) == "verified"
+        unopposed = thread.answer is not None and not thread.asked and (thread.answer.logit or 0) < PLAINLY_RIGHT
+        return self.status(thread) == "verified" and not unopposed
 
     def status(self, thread: Thread) -> Status:
         if thread.answer and thread.answer.accepted and confidence(self, thread, thread.answer) >= self.threshold:
             return "verified"
-        seen = [name for name in thread.candidates.values() if name.judged_on]
+        seen = [name for name in thread.candidates.values() if name.verdicts]
         offered = bool(seen) and seen[0].category is not None and self.method.rounds > 0
         return "no_match" if offered and all(name.rejected for name in seen) else "unsure"
 
+    @property
+    def _views(self) -> list[ViewKind]:
+        if self.method.verifier_view != "region":
+            return [self.method.verifier_view]
+        return list(WEIGHTS[self.method.fast].views)[: 1 if self.method.has_oracle else None]
 
-def _utility(name: Candidate) -> float:
-    evidence = WRITTEN if name.score is None else name.score
-    return AGENT * evidence + (UNCHECKED if name.logit is None else VERIFIER * name.logit)
+    def _utility(self, name: Candidate) -> float:
+        weights = WEIGHTS[self.method.fast]
+        utility = weights.offset + weights.agent * (WRITTEN if name.score is None else name.score)
+        for view, logit in name.verdicts.items():
+            weight, neutral = weights.views.get(view, OTHER_VIEW)
+            utility += 0 if logit is None else weight * (logit - neutral)
+        return utility

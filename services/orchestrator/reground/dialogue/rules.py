@@ -29,12 +29,9 @@ class Rule(Protocol):
     def weigh(self, names: Sequence[str], matches: Matches) -> dict[int | str, float]:
         """Scores from an agent that wrote names instead of ranking classes, best first."""
 
-    def hear(self, thread: Thread, proposed: Sequence[Candidate]) -> None:
-        """Take the agent's word, before any feedback on it."""
+    def needs_agent(self, thread: Thread) -> bool: ...
 
-    def verifier_view(self, thread: Thread) -> ViewKind: ...
-
-    def to_check(self, thread: Thread, view: ViewKind) -> Sequence[Candidate]: ...
+    def to_check(self, thread: Thread) -> list[tuple[Candidate, ViewKind]]: ...
 
     def decide(self, thread: Thread) -> None:
         """Take the feedback."""
@@ -58,15 +55,12 @@ class Vote:
         votes: Counter[int | str] = Counter(matches[name][0].category if matches else name for name in names)
         return {key: math.log(count / self.method.samples) for key, count in votes.most_common()}
 
-    def hear(self, thread: Thread, proposed: Sequence[Candidate]) -> None:
-        # A round in which no reply parses leaves the earlier answer standing.
-        thread.answer = proposed[0] if proposed else thread.answer
+    def needs_agent(self, thread: Thread) -> bool:
+        return True
 
-    def verifier_view(self, thread: Thread) -> ViewKind:
-        return "glance" if self.method.verifier_view == "region" else self.method.verifier_view
-
-    def to_check(self, thread: Thread, view: ViewKind) -> Sequence[Candidate]:
-        return [thread.answer] if thread.answer else []
+    def to_check(self, thread: Thread) -> list[tuple[Candidate, ViewKind]]:
+        view = "closeup" if self.method.verifier_view == "region" else self.method.verifier_view
+        return [(thread.answer, view)] if thread.answer else []
 
     def decide(self, thread: Thread) -> None:
         pass

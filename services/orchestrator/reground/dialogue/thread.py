@@ -17,9 +17,13 @@ class Candidate:
     description: str | None = None
     score: float | None = None
     """The agent's evidence in nats; None until the agent has weighed this name."""
-    logit: float | None = None
-    """The last verdict, as log-odds of yes."""
-    judged_on: ViewKind | None = None
+    verdicts: dict[ViewKind, float | None] = field(default_factory=dict)
+    """Log-odds of yes on each view that was judged; None where the reply was neither yes nor no."""
+
+    @property
+    def logit(self) -> float | None:
+        logits = [logit for logit in self.verdicts.values() if logit is not None]
+        return sum(logits) / len(logits) if logits else None
 
     @property
     def accepted(self) -> bool:
