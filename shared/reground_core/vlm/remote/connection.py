@@ -1,0 +1,105 @@
+"""One model on one server: its key, its limits, and its failures as ours. The `openai` client does the retrying."""
+
+import asyncio
+import os
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import openai
+from pydantic import BaseModel, ValidationError
+
+from reground_core.errors import InputError, ModelError, UnavailableError, explain
+from reground_core.settings import ModelSpec, Settings
+from reground_core.vlm.remote.answers import Completion
+
+OPENAI_URL = "https://api.openai.com/v1"
+RETRIES = 4
+CONNECT_SECONDS = 10
+T = TypeVar("T", bound=BaseModel)
+
+
+class RefusedError(ModelError):
+    """The server answered with a 4xx `code`. `field` is the part of the request that it blames, if it says."""
+
+    def __init__(self, message: str, code: int, reason: str, field: str | None) -> None:
+        super().__init__(message)
+        self.code, self.reason, self.field = code, reason, field
+
+
+class Connection:
+    def __init__(self, spec: ModelSpec, settings: Settings, served_as: str | None = None) -> None:
+        if spec.backend == "vllm" and not spec.url:
+            raise InputError("the vllm back end needs its server's URL: set REGROUND_VLM_URL or --vlm-url")
+        if settings.vlm_concurrency < 1 or not settings.vlm_timeout > 0:
+            raise InputError("REGROUND_VLM_CONCURRENCY and REGROUND_VLM_TIMEOUT must be above 0")
+        self.model, self.url = served_as or spec.model, _api_root(spec.url or OPENAI_URL)
+        self._key = spec.api_key.get_secret_value().strip() if spec.api_key else ""
+        if self.url == OPENAI_URL:
+            self._key = self._key or os.environ.get("OPENAI_API_KEY", "").strip()
+            if not self._key:
+                raise InputError("set OPENAI_API_KEY for OpenAI's models, or give the URL of another server")
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError(f"the key for {self.url} has characters that no HTTP header can carry")
+        self._slots = asyncio.Semaphore(settings.vlm_concurrency)
+        self._client = openai.AsyncOpenAI(
+            base_url=self.url,
+            api_key=self._key or "none",
+            default_headers={} if self.url == OPENAI_URL else _without_openai_account(self._key),
+            timeout=openai.Timeout(settings.vlm_timeout, connect=min(CONNECT_SECONDS, settings.vlm_timeout)),
+            max_retries=RETRIES,
+        )
+
+    async def complete(self, body: dict[str, Any], path: str = "/chat/completions") -> Completion:
+        completion = await self.request(path, Completion, {"model": self.model} | body)
+        for choice in completion.choices:
+            if choice.message.refusal or choice.finish_reason == "content_filter":
+                raise ModelError(f"{self.model} declined: {self._clean(choice.message.refusal or 'content filter')}")
+        completion.choices.sort(key=lambda choice: choice.index)
+        return completion
+
+    async def request(self, path: str, kind: type[T], body: dict[str, Any] | None = None) -> T:
+        """A POST, or with no `body` a GET. Errors are not chained: the client's own may quote the key."""
+        try:
+            async with self._slots:
+                if body is None:
+                    return kind.model_validate_json(await self._client.get(path, cast_to=bytes))
+                return kind.model_validate_json(await self._client.post(path, cast_to=bytes, body=body))
+        except openai.APITimeoutError:
+            raise UnavailableError(f"{self.url} did not answer in time (REGROUND_VLM_TIMEOUT)") from None
+        except openai.APIConnectionError:
+            raise UnavailableError(f"cannot reach the model server at {self.url}") from None
+        except openai.APIStatusError as error:
+            raise self._failure(error) from None
+        except ValidationError as error:
+            raise ModelError(f"{self.url}{path} does not answer as OpenAI's API does: {explain(error)}") from None
+
+    def _failure(self, error: openai.APIStatusError) -> Exception:
+        code, body = error.status_code, error.body
+        said = body.get("message") or body.get("detail") or body if isinstance(body, dict) else body
+        # The answer to a wrong key often quotes a part of it.
+        reason = "the API key is missing or wrong" if code == 401 else self._clean(str(said or "no reason given"))
+        message = f"{self.url} answered {code} for {self.model}: {reason}"
+        if code in (408, 409, 429) or (code >= 500 and code != 501):
+            return UnavailableError(message)
+        return RefusedError(message, code, reason, error.param)
+
+    def _clean(self, text: str) -> str:
+        return " ".join((text.replace(self._key, "[key]") if self._key else text).split())[:300]
+
+
+def _api_root(url: str) -> str:
+    try:
+        parts = urlsplit(url.strip())
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.strip().isprintable()
+    except ValueError:
+        valid = False
+    if not valid or "@" in parts.netloc or parts.query or parts.fragment:
+        raise InputError("a model server's URL is like http://host:8000/v1, with no password or query in it")
+    return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/') or '/v1'}"
+
+
+def _without_openai_account(key: str) -> dict[str, Any]:
+    """The client fills headers from `OPENAI_*` variables, which are no other server's business."""
+    custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+    names = [name for name in ("OpenAI-Organization", "OpenAI-Project", *custom) if name.lower() != "authorization"]
+    return dict.fromkeys(names, openai.Omit()) | {"Authorization": f"Bearer {key or 'none'}"}
