@@ -13,20 +13,27 @@ from reground_core.http.serve import claim_port, serve
 from reground_core.methods import Options
 from reground_core.settings import Settings
 
-from reground.api import interactive
+from reground.api import interactive, jobs
 from reground.jobs.calls import QueueDesk, answer
+from reground.jobs.feeder import FEED_SECONDS, Feeder
+from reground.jobs.loops import repeating
 from reground.jobs.queue import Queue
+from reground.jobs.steps import Stepper
+from reground.jobs.store import JobStore
 from reground.requests import StackDesk
 from reground.stack import Stack
+from reground.web import apps as web
 from reground.wiring import build_stack, service_router
 
 MODEL_SERVICES = ("agent", "verifier", "mapper")
 
 
-def front_routers(settings: Settings, queue: Queue) -> list[APIRouter]:
+def front_routers(settings: Settings, queue: Queue, feeder: Feeder) -> list[APIRouter]:
     """The orchestrator's routes."""
     return [
         interactive.router(QueueDesk(queue, settings)),
+        jobs.router(settings, feeder),
+        web.router(settings.runs_dir),
     ]
 
 
@@ -35,6 +42,7 @@ def build_app(settings: Settings, stack: Stack, services: Collection[str]) -> Fa
     front = "orchestrator" in services
     works = "worker" in services or (front and settings.redis_url is None)
     queue = Queue(settings) if front or works else None
+    feeder = Feeder(JobStore(settings.runs_dir), queue, settings.worker_images) if queue and front else None
 
     async def load_models() -> None:
         for name in MODEL_SERVICES:
@@ -49,9 +57,12 @@ def build_app(settings: Settings, stack: Stack, services: Collection[str]) -> Fa
                 await running.enter_async_context(queue.opened())
             if queue and works:
                 calls = partial(answer, StackDesk(stack, Options()))
-                await running.enter_async_context(queue.working(load_models, calls, None))
+                stepper = Stepper(stack, settings, queue.give_way)
+                await running.enter_async_context(queue.working(load_models, calls, stepper.take))
             else:
                 await load_models()
+            if feeder:
+                await running.enter_async_context(repeating(feeder.feed, FEED_SECONDS))
             yield
 
     body_bytes = limits.REQUEST_BYTES if front else INTERNAL_BODY_BYTES
@@ -59,7 +70,7 @@ def build_app(settings: Settings, stack: Stack, services: Collection[str]) -> Fa
     for name in MODEL_SERVICES:
         if name in services:
             app.include_router(service_router(name, stack), dependencies=[Depends(decode_photo)])
-    for router in front_routers(settings, queue) if queue and front else []:
+    for router in front_routers(settings, queue, feeder) if queue and feeder else []:
         app.include_router(router)
     return app
 

@@ -1,0 +1,42 @@
+"""`review`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+HOST = "127.0.0.1"
+
+
+@app.command()
+def review(
+    run: Annotated[Path, typer.Argument(help="The folder of a `label` or `audit` run.")],
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8765,
+    browse: Annotated[bool, typer.Option("--open/--no-open", help="Open the page in a browser.")] = True,
+    dataset: Annotated[Path | None, typer.Option(help="Where the dataset is now, if it has moved.")] = None,
+    images: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the images are now.")] = None,
+) -> None:
+    """Accept or correct a run's labels in the browser, most doubtful first. It loads no model."""
+    import asyncio
+    import threading
+    import webbrowser
+
+    from reground_core.http.serve import claim_port, serve
+    from reground_core.settings import Settings
+
+    from reground.web.apps import review_app
+    from reground.web.review import Review
+
+    settings = Settings.load()
+    with claim_port(HOST, port, settings.key) as claimed:
+        opened = Review(run, dataset, images)
+        opened.sheet.refresh()
+        claimed.listen()
+        url = f"http://{HOST}:{claimed.getsockname()[1]}/"
+        typer.echo(f"Review {len(opened.sheet):,} regions at {url} (Ctrl-C stops; each decision is saved at once)")
+        if browse:
+            # Some browsers return only when they are closed.
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        asyncio.run(serve(review_app(opened, settings.key), claimed, settings.stop_seconds))

@@ -1,0 +1,37 @@
+"""The page with its routes: within the orchestrator, or alone for one run."""
+
+import threading
+from pathlib import Path
+
+from cachetools import LRUCache, cached
+from fastapi import APIRouter, FastAPI, HTTPException
+from reground_core.http.app import create_app
+
+from reground.web import page, photos
+from reground.web.review import Review
+from reground.web.routes import review_router
+
+OPEN_REVIEWS = 4
+
+
+def router(runs_dir: Path) -> APIRouter:
+    @cached(LRUCache(OPEN_REVIEWS), condition=threading.Condition())
+    def find(id: str) -> Review:
+        return Review(runs_dir / id)
+
+    routes = APIRouter()
+    for part in (page.router(), photos.router, review_router(find)):
+        routes.include_router(part)
+    return routes
+
+
+def review_app(review: Review, api_key: str | None) -> FastAPI:
+    def find(id: str) -> Review:
+        if id != review.key:
+            raise HTTPException(404, "this address now serves another run")
+        return review
+
+    app = create_app(api_key)
+    for part in (page.router(review.key), review_router(find)):
+        app.include_router(part)
+    return app

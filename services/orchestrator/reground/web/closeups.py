@@ -1,0 +1,66 @@
+"""A region outlined in its surroundings, for a person to judge."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+from cachetools import LRUCache, cached
+from PIL import Image, ImageDraw
+from reground_core import limits
+from reground_core.regions import Region, Shape, resolve
+
+from reground.runs import ImageResult
+from reground.web.photos import to_jpeg
+from reground.web.review import Review
+
+SIZE_WH = 640, 480
+CONTEXT = 1.7
+NARROWEST_WINDOW = 96
+OUTLINE, OUTSIDE_BRIGHTNESS = (255, 210, 63), 0.7
+
+
+def close_up(pixels: Image.Image, shape: Shape, whole: bool = False) -> Image.Image:
+    """The region with room around it, or in the whole photo. What lies outside it is a little darker."""
+    from scipy.ndimage import maximum_filter
+
+    (x1, y1, x2, y2), (width, height) = shape.box_xyxy, pixels.size
+    ratio = SIZE_WH[0] / SIZE_WH[1]
+    wanted = np.inf if whole else max(CONTEXT * (x2 - x1), CONTEXT * (y2 - y1) * ratio, NARROWEST_WINDOW)
+    window = np.minimum([wanted, wanted / ratio], [width, height])
+    corner = ((np.array([x1 + x2, y1 + y2]) - window) / 2).clip(0, [width, height] - window)
+    scale = min(SIZE_WH / window)
+    size_wh = np.maximum((window * scale).round(), 1).astype(int).tolist()
+    picture = pixels.resize(size_wh, box=(*corner, *np.minimum(corner + window, pixels.size)), reducing_gap=2)
+
+    inside = Image.new("L", picture.size)
+    left, top = ((np.array([x1, y1]) - corner) * scale).astype(int).tolist()
+    shown_wh = [max(round(length * scale), 1) for length in shape.size_wh]
+    if shape.counts is None:
+        ImageDraw.Draw(inside).rectangle((left, top, left + shown_wh[0] - 1, top + shown_wh[1] - 1), fill=255)
+    else:
+        mask = Image.fromarray(shape.mask()).convert("L").resize(shown_wh, Image.Resampling.BILINEAR)
+        # A mask of thin lines fades as it shrinks, and must still show.
+        inside.paste(mask.point(lambda value: 255 * (value > (127 if scale >= 1 else 0))), (left, top))
+    within = np.asarray(inside) > 0
+    result = np.where(within[..., None], picture, np.asarray(picture) * OUTSIDE_BRIGHTNESS).astype(np.uint8)
+    result[maximum_filter(within, 11) & ~within] = 0
+    # The line covers one pixel of the region, so that it shows along the picture's edge too.
+    result[maximum_filter(within, 7) & maximum_filter(~within, 3, mode="constant", cval=True)] = OUTLINE
+    return Image.fromarray(result)
+
+
+def region_jpeg(review: Review, number: int, whole: bool) -> bytes:
+    result, place = review.find(number)
+    pixels, regions = _decoded(review, result)
+    return to_jpeg(close_up(pixels, resolve(regions[place], pixels.size), whole))
+
+
+@cached(
+    LRUCache(limits.IMAGE_PIXELS, getsizeof=lambda decoded: decoded[0].width * decoded[0].height),
+    key=lambda review, result: (review.key, result.index),
+    condition=threading.Condition(),
+)
+def _decoded(review: Review, result: ImageResult) -> tuple[Image.Image, Sequence[Region]]:
+    """Once for a photo's regions, however many requests ask at the same moment."""
+    pixels = review.source.photo(result).pixels
+    return pixels, review.source.regions(result.index, pixels.size)

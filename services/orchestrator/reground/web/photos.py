@@ -1,0 +1,55 @@
+"""Photographs for the Try screen."""
+
+import asyncio
+import io
+from functools import cache
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from PIL import Image
+from reground_core.images import Photo, load_photo
+from reground_core.regions import Region
+
+from reground import demo
+from reground.pictures import LARGEST_SIDE
+
+router = APIRouter(prefix="/web", include_in_schema=False)
+
+
+def to_jpeg(picture: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    picture.save(buffer, "JPEG", quality=88, subsampling=0)
+    return buffer.getvalue()
+
+
+@router.post("/preview")
+async def preview(request: Request) -> Response:
+    """An image file as the models will see it. Browsers read fewer formats, and do not all obey each EXIF rotation."""
+
+    def render(file: bytes) -> Response:
+        picture = load_photo(file).pixels
+        size = f"{picture.width}x{picture.height}"
+        picture.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
+        return Response(to_jpeg(picture), media_type="image/jpeg", headers={"X-Image-Size": size})
+
+    return await asyncio.to_thread(render, await request.body())
+
+
+@cache
+def _samples() -> dict[str, tuple[Photo, list[Region]]]:
+    return {name: (photo, regions) for name, photo, regions in demo.examples()}
+
+
+@router.get("/samples")
+def samples() -> list[dict[str, Any]]:
+    return [
+        {"name": name, "classes": demo.CLASSES, "regions": [region.model_dump(exclude_none=True) for region in regions]}
+        for name, (_, regions) in _samples().items()
+    ]
+
+
+@router.get("/samples/{name}")
+def sample(name: str) -> Response:
+    if name not in _samples():
+        raise HTTPException(404, "there is no such sample")
+    return Response(_samples()[name][0].file, media_type="image/png")
