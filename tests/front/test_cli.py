@@ -1,0 +1,76 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from reground.cli import main
+
+from tests.fakes import stripes
+
+
+@pytest.fixture
+def run(fake_vlm, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    stripes().save("photo.png")
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["reground", *arguments])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, capsys.readouterr().out
+
+    return run
+
+
+def test_regions_are_answered_in_the_order_typed(run):
+    mask = np.zeros((80, 200), np.uint8)
+    mask[:, 150:] = 1
+    Image.fromarray(mask).save("mask.png")
+    typed = ["--mask", "mask.png", "--box", "0,0,50,80", "--polygon", "50,0,99,0,99,80", "--box", "100, 0, 150, 80"]
+    code, out = run("ground", "photo.png", *typed, "--classes", "red,green,blue,yellow", "--json", "--out", "named.png")
+    assert code == 0
+    assert [region["label"] for region in json.loads(out)["regions"]] == ["yellow", "red", "green", "blue"]
+    assert Image.open("named.png").tobytes() != stripes().tobytes()
+
+
+def test_the_table_shows_names_as_typed(run):
+    code, out = run("ground", "photo.png", "--box", "-5,-5,50,80", "--box", "300,0,400,9", "--classes", "[b]red[/b],x")
+    assert code == 0 and "[b]red[/b]" in out and "failed" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["missing.jpg", "--box", "0,0,9,9"], "cannot read missing.jpg"),
+        (["photo.png"], "at least one region"),
+        (["photo.png", "--box", "0.1,0.1,0.5,0.5"], "0-1 fractions"),
+        (["photo.png", "--box", "0,0,9,9", "--classes", "mine.txt"], "cannot read mine.txt"),
+        (["photo.png", "--box", "0,0,9,9", "--method", "best"], "method: Input should be 'ranked'"),
+        (["photo.png", "--box", "0,0,9,9", "--out", "photo.png"], "would be overwritten"),
+        (["photo.png", "--box", "0,0,9,9", "--server", "localhost"], "starts with http"),
+    ],
+)
+def test_an_error_is_one_line(run, arguments, cause):
+    code, _ = run("ground", *arguments)
+    assert code.startswith("error: ") and cause in code and "\n" not in code
+
+
+def test_locate(run):
+    code, out = run("locate", "photo.png", "the blue stripe", "--json", "--out", "heat.png")
+    assert code == 0 and json.loads(out)["point_xy"] == [125, 40] and Image.open("heat.png").size == (200, 80)
+
+
+def test_the_demo_names_every_region(run):
+    code, out = run("demo", "--out", "pictures")
+    assert code == 0 and "astronaut" in out and "failed" not in out
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [("import reground.cli", {"torch", "pydantic", "numpy"}), ("import reground; reground.Client", {"torch"})],
+)
+def test_heavy_imports_are_lazy(code, unwanted):
+    loaded = subprocess.check_output([sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True)
+    assert not unwanted & set(loaded.split())
