@@ -1,11 +1,16 @@
-"""`evaluate`, `label` and `audit`."""
+"""`evaluate`, `label`, `audit` and `grid`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from reground.cli.options import METHOD, MODELS, RESEARCH, SERVER, with_settings
+
+if TYPE_CHECKING:
+    from reground_core.settings import Settings
+
+    from reground.runs import RunSpec
 
 app = typer.Typer()
 
@@ -80,7 +85,31 @@ def audit(
     _run("audit", **locals())
 
 
-def parse_ids(text: str | None) -> list[str] | None:
+@app.command()
+@with_settings(METHOD, MODELS, {name: option for name, option in RESEARCH.items() if name != "seed"})
+def grid(
+    given: dict[str, Any],
+    file: Annotated[str, typer.Argument(help="A YAML file, or one of table1 to table5, or feedback.")],
+    dataset: Dataset,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder of the runs. The same command resumes them.")],
+    seeds: Annotated[str | None, typer.Option(help="Comma-separated, in place of the file's.")] = None,
+    images: Images = None,
+    classes: Classes = None,
+    limit: Limit = None,
+    min_area: MinArea = 0,
+    image_ids: ImageIds = None,
+    boxes_only: BoxesOnly = False,
+) -> None:
+    """Evaluate several configurations, which share the rounds that they have in common."""
+    asked = {name: value for name, value in locals().items() if name not in ("file", "out", "seeds")}
+
+    from reground.cli.runs_local import grid_here
+    from reground.runs.grid import load_grid
+
+    grid_here(*_read("evaluate", **asked), load_grid(file, seeds.split(",") if seeds else None), out)
+
+
+def _ids(text: str | None) -> list[str] | None:
     from reground_core.files import read_text
 
     if text is None:
@@ -89,13 +118,17 @@ def parse_ids(text: str | None) -> list[str] | None:
     return [id.strip() for id in ids if id.strip()]
 
 
-def _run(kind: str, given: dict[str, Any], out: Path, image_ids: str | None, **asked: Any) -> None:
+def _read(kind: str, given: dict[str, Any], image_ids: str | None, **asked: Any) -> tuple["Settings", "RunSpec"]:
     from reground_core.settings import Settings
 
     from reground.runs import RunSpec
 
     settings = Settings.load(**given)
-    spec = RunSpec.checked(kind=kind, image_ids=parse_ids(image_ids), **asked, **settings.chosen())
+    return settings, RunSpec.checked(kind=kind, image_ids=_ids(image_ids), **asked, **settings.chosen())
+
+
+def _run(kind: str, out: Path, **asked: Any) -> None:
+    settings, spec = _read(kind, **asked)
     if settings.server:
         from reground.jobs.follow import submit_and_follow
 

@@ -1,18 +1,22 @@
 """A run in this process, with its progress in the terminal."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 import typer
 from reground_core.errors import InputError
+from reground_core.files import write_atomically
 from reground_core.settings import Settings
 from rich import progress
 from rich.console import Console
 
-from reground.reports.terminal import print_summaries
+from reground.reports.study import study
+from reground.reports.terminal import print_grid, print_summaries
 from reground.runs import Runner, RunSpec, Source, open_source, write_summary
 from reground.runs.folder import exclusively
+from reground.runs.grid import INDEX, Grid, start_grid
 from reground.runs.runner import images_in_flight, work_through
 from reground.wiring import build_stack
 
@@ -36,6 +40,21 @@ def run_here(settings: Settings, spec: RunSpec, out: Path) -> None:
     if summary["failed"] == summary["regions"]:
         raise InputError(f"every region failed: {next(iter(summary['errors']))}")
     say(f"Next: reground {'report' if spec.kind == 'evaluate' else 'review'} {out}")
+
+
+def grid_here(settings: Settings, spec: RunSpec, grid: Grid, out: Path) -> None:
+    source = open_source(spec)
+    if source.pointing:
+        raise InputError("a grid varies how regions are named, and this is a phrase dataset")
+    with exclusively(out, INDEX):
+        introduce(source)
+        for runner in finish(lambda: start_grid(grid, out, source, build_stack(settings), settings), settings):
+            write_summary(runner.run)
+        studies = study([out], pictures=False)
+        pooled = {item.name: {**item.summary, "less_the_first": item.paired} for item in studies}
+        write_atomically(out / "summary.json", json.dumps(pooled, indent=1))
+    print_grid({item.name: item.summary for item in studies})
+    say(f"Next: reground report {out}")
 
 
 def introduce(source: Source) -> None:
@@ -85,7 +104,7 @@ async def _advance(runners: Sequence[Runner], at_once: int) -> None:
                     before = bar.tasks[0].completed
                     bar.advance(task, len((await runner.do(index)).records))
                     # A log file gets no bar, but a line at each twentieth.
-                    if not console.is_terminal and before * 20 // total < bar.tasks[0].completed * 20 // total:
+                    if not console.is_terminal and before * 20 // total < bar.tasks[0].completed * 20 // total < 20:
                         console.print(bar.get_renderable())
 
         await work_through(sorted(set().union(*pending)), do, at_once)

@@ -43,13 +43,17 @@ def warnings(summaries: Mapping[str, Summary]) -> Iterator[str]:
             yield f"{name} is not finished: its figures are of the {summary['images']:,} images done so far."
         for error, count in list(summary["errors"].items())[:3]:
             yield f"{name}: {count:,} failed: {error}"
-    if names := [name for name, s in summaries.items() if s.get("calibrated") is False and s["verified_share"]]:
+    if names := [
+        name for name, s in summaries.items() if s.get("feedback_source") == "verifier" and not s["calibrated"]
+    ]:
         yield f"No threshold was calibrated for the model and method of {', '.join(names)}: see `reground calibrate`."
 
 
 def _cells(summary: Summary, paired: Summary | None) -> Iterator[tuple[str, str]]:
     regions = summary["regions"]
-    yield "regions (images)", f"{regions:,} ({summary['images']:,})"
+    seeds = summary["seeds"]
+    yield "regions (images)", f"{regions // seeds:,} ({summary['images'] // seeds:,})"
+    yield "seeds, pooled", str(seeds) if seeds > 1 else ""
     yield "failed", f"{summary['failed']:,}"
     yield "suspects (score over 0.5)", f"{summary['suspects']:,}" if "suspects" in summary else ""
     yield from ((title, rate(summary, name)) for name, title in NAMES.items())
@@ -65,6 +69,6 @@ def _cells(summary: Summary, paired: Summary | None) -> Iterator[tuple[str, str]
     yield "calls a region", f"{summary['calls'] / regions:.1f}" if regions and "calls" in summary else ""
     tokens = summary.get("input_tokens", 0) + summary.get("output_tokens", 0)
     yield "tokens a region", f"{tokens / regions:,.0f}" if tokens else ""
-    yield "seconds a region", f"{summary['seconds'] / regions:.2f}" if regions else ""
+    yield "seconds a region", f"{summary['seconds'] / regions:.2f}" if regions and not summary["shares_rounds"] else ""
     yield "regions shared with the first run", f"{paired['regions']:,}" if paired else ""
     yield from ((f"{title}, less the first run's", rate(paired, name, True)) for name, title in NAMES.items())

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from reground.reports.figures import Summary, rows, warnings
+from reground.reports.figures import Summary, rate, rows, warnings
 
 RUNS_ABREAST = 3
 
@@ -23,5 +23,22 @@ def print_summaries(summaries: Mapping[str, Summary], paired: Mapping[str, Summa
             if any(cells[part]):
                 table.add_row(title, *cells[part])
         Console().print(table)
+    _warn(summaries)
+
+
+def print_grid(summaries: Mapping[str, Summary]) -> None:
+    """As the paper's tables: a row for each configuration, and the accuracy of each round."""
+    rounds = max(len(summary["accuracy_by_round"]) for summary in summaries.values())
+    caption = "Accuracy in % by round; F1 of the feedback on round 0; seeds pooled"
+    table = Table("", *map(str, range(rounds)), "gain", "F1", box=box.SIMPLE_HEAD, caption=caption, pad_edge=False)
+    for name, summary in summaries.items():
+        by_round = [f"{accuracy * 100:.1f}" for accuracy in summary["accuracy_by_round"]]
+        gain = rate(summary, "gain") if len(by_round) > 1 else ""
+        table.add_row(name, *by_round, *[""] * (rounds - len(by_round)), gain, rate(summary["feedback_round_0"], "f1"))
+    Console().print(table)
+    _warn(summaries)
+
+
+def _warn(summaries: Mapping[str, Summary]) -> None:
     for line in warnings(summaries):
         Console(stderr=True).print(Text(line), soft_wrap=True)

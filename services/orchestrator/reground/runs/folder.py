@@ -66,6 +66,7 @@ class RunSettings(BaseModel):
     calibrated: bool = False
     mapper_model: str | None = None
     locator: Locator | None = None
+    shares_rounds: bool = Field(False, description="In a grid, where a run's seconds are not its own")
     dataset: Data
     selection: Selection
     images: int
@@ -200,19 +201,19 @@ class Run:
                     yield match
 
 
-def claim(folder: Path) -> None:
-    """Make the folder, or refuse one that holds something else."""
+def claim(folder: Path, mark: str = SETTINGS) -> None:
+    """Make the folder, or refuse one that holds something else. `mark` is the file that shows it to be ours."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a run is a folder")
-    if not all(map(EARLY.fullmatch, _names(folder))) and not Run.exists(folder):
-        raise InputError(f"{folder} is not empty and is not a run: choose another --out")
+    if not all(map(EARLY.fullmatch, _names(folder))) and not (folder / mark).is_file():
+        raise InputError(f"{folder} is not empty and is not a {Path(mark).stem}: choose another --out")
     folder.mkdir(parents=True, exist_ok=True)
 
 
 @contextmanager
-def exclusively(folder: Path) -> Iterator[None]:
+def exclusively(folder: Path, mark: str = SETTINGS) -> Iterator[None]:
     """For a command that does a whole run. The lock goes with its process, however that ends."""
-    claim(folder)
+    claim(folder, mark)
     try:
         held = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout:

@@ -13,15 +13,16 @@ SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)
 CONFIDENCE_BINS = 10
 CURVE_POINTS = 50
 CONFUSIONS = 20
+ANSWERS = 200
 PAIRED = ("accuracy", "macro_accuracy", "gain", "verified_share", "verified_precision", "self_consistency")
 
 
 def measure(table: Table) -> dict[str, Any]:
     """Each estimate is a number, with `NAME_interval` beside it."""
-    draws = Bootstrap(table["image"])
+    draws = Bootstrap(table["index"])
     figures = _plain(estimates(table, draws))
     if table.settings.kind != "evaluate":
-        return figures
+        return figures | ({"answers": _answers(table)} if table.settings.kind == "label" else {})
     right, area = table["right"], table["area"]
     figures["by_size"] = {
         name: _part(draws, right, (area >= low) & (area < high)) for name, (low, high) in SIZES.items()
@@ -90,7 +91,7 @@ def compare(first: Table, second: Table) -> dict[str, Any] | None:
     if kinds[0] != kinds[1] or not len(shared):
         return None
     first, second = first.take(shared[:, 0]), second.take(shared[:, 1])
-    draws = Bootstrap(first["image"])
+    draws = Bootstrap(first["index"])
     before, after = estimates(first, draws), estimates(second, draws)
     return {"regions": len(shared)} | _plain({name: after[name] - before[name] for name in PAIRED if name in before})
 
@@ -136,6 +137,17 @@ def _feedback(table: Table, draws: Bootstrap, prefix: str) -> dict[str, Any] | N
         "accuracy": draws.ratio(tp + tn, judged),
     }
     return {"verdicts": int(judged.sum())} | _plain(scores) if judged.any() else None
+
+
+def _answers(table: Table) -> list[dict[str, Any]]:
+    answers, verified = (
+        Counter(column.tolist()) for column in (table["answer"], table["answer"][table["verified"] > 0])
+    )
+    del answers[NONE]
+    return [
+        {"name": table.names[place], "regions": count, "verified": verified[place]}
+        for place, count in answers.most_common(ANSWERS)
+    ]
 
 
 def _by_class(table: Table, draws: Bootstrap) -> list[dict[str, Any]]:

@@ -20,6 +20,13 @@ class RegionRecord(RegionResult):
     given: str | None = Field(None, description="The dataset's own label, which in an evaluation is the truth")
     given_category: int | None = Field(None, description="Its place in the run's class list, if it is there")
 
+    @property
+    def approved(self) -> bool:
+        """Whether the last verdict on the answer was yes. With enough confidence, that makes it `verified`."""
+        checks = (check for turn in reversed(self.rounds) for check in reversed(turn.checks))
+        last = next((check for check in checks if (check.label, check.category) == (self.label, self.category)), None)
+        return last is not None and (last.yes or 0) > 0.5
+
 
 class PhraseRecord(BaseModel):
     """One turn of the pointing game."""

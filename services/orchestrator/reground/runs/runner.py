@@ -32,10 +32,13 @@ class Runner:
     stack: Stack
 
     @classmethod
-    async def start(cls, folder: Path, source: Source, stack: Stack, settings: Settings) -> Self:
+    async def start(
+        cls, folder: Path, source: Source, stack: Stack, settings: Settings, shares_rounds: bool = False
+    ) -> Self:
         """Load the models, then create the run or check that it is the same. Any number of workers may call it."""
         method = None if source.pointing else choose_method(source, settings)
         described = await asyncio.to_thread(_describe, folder, source, method)
+        described.shares_rounds = shares_rounds
         if method is None:
             # It loads the locator, and fails at once where there is none.
             await stack.locate(BLANK.photo, ["a thing"])

@@ -94,10 +94,11 @@ class Source:
         """The dataset's own label, and its place among the run's classes."""
         if item.category is None or self.dataset.vocabulary is None:
             return None, None
-        return self.dataset.vocabulary[item.category].name, self._places[item.category]
+        return self.dataset.vocabulary[item.category].name, self.places[item.category]
 
     @cached_property
-    def _places(self) -> Sequence[int | None]:
+    def places(self) -> Sequence[int | None]:
+        """For each of the dataset's classes, its place among the run's."""
         own = self.dataset.vocabulary.categories if self.dataset.vocabulary else ()
         if self.vocabulary == self.dataset.vocabulary:
             return range(len(own))
@@ -131,7 +132,7 @@ def open_source(spec: RunSpec, root: Path | None = None) -> Source:
     if not source.total:
         causes = ", ".join(f"{count:,} {cause}" for cause, count in source.left_out.items())
         raise InputError(f"the selected images of {dataset.path} have no regions{causes and f' (left out: {causes})'}")
-    if spec.kind != "label" and not pointing and all(place is None for place in source._places):
+    if spec.kind != "label" and not pointing and all(place is None for place in source.places):
         raise InputError(f"none of the classes is a class of {dataset.path}")
     return source
 

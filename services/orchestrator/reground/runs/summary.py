@@ -24,18 +24,24 @@ def summarise(run: Run, table: Table | None = None) -> dict[str, Any]:
     table, settings = tabulate(run) if table is None else table, run.settings
     summary = {
         "kind": settings.kind,
-        "complete": len(table.images) == settings.images,
+        "complete": len(table.images) == settings.images * table.seeds,
+        "seeds": table.seeds,
         "images": len(table.images),
         "regions": len(table),
         "failed": table.statuses["failed"],
         "left_out": settings.left_out,
         "seconds": table.seconds,
+        "shares_rounds": settings.shares_rounds,
         **dict.fromkeys(("accuracy", "macro_accuracy", "accuracy_by_round")),
         "statuses": dict(table.statuses),
         "errors": dict(table.errors.most_common(LISTED_ERRORS)),
     }
     if settings.setup:
-        summary |= {"threshold": settings.threshold, "calibrated": settings.calibrated}
+        summary |= {
+            "threshold": settings.threshold,
+            "calibrated": settings.calibrated,
+            "feedback_source": settings.setup.method.feedback,
+        }
         summary |= {name: table.counts[name] for name in COUNTS}
     if settings.kind == "audit":
         summary |= {"suspects": int((table["doubt"] > 0.5).sum()), "confusions": confusions(table)}

@@ -28,6 +28,8 @@ class Table:
     errors: Counter[str] = field(default_factory=Counter)
     counts: Counter[str] = field(default_factory=Counter)
     seconds: float = 0
+    seeds: int = 1
+    """How many runs are pooled here, one after another. The `index` column is equal for one image in all of them."""
 
     def __len__(self) -> int:
         return len(self.region_ids)
@@ -39,15 +41,20 @@ class Table:
     def rounds(self) -> int:
         return self.settings.setup.method.rounds if self.settings.setup else 0
 
-    def keys(self) -> Iterator[tuple[str, str]]:
-        return ((self.images[image], str(id)) for image, id in zip(self["image"], self.region_ids, strict=True))
+    def keys(self) -> Iterator[tuple[str, str, int]]:
+        """For each row its image, its region, and which of the pooled runs it is from."""
+        seen: Counter[tuple[str, str]] = Counter()
+        for image, id in zip(self["image"].tolist(), self.region_ids, strict=True):
+            key = self.images[image], str(id)
+            yield *key, seen[key]
+            seen[key] += 1
 
     def take(self, rows: np.ndarray) -> "Table":
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Table(self.settings, columns, self.images, [self.region_ids[row] for row in rows], self.names)
 
     @classmethod
-    def of(cls, settings: RunSettings, results: Iterable[ImageResult]) -> Self:
+    def of(cls, settings: RunSettings, results: Iterable[ImageResult], seeds: int = 1) -> Self:
         table = cls(
             settings, names=[item.name for item in settings.vocabulary.categories] if settings.vocabulary else []
         )
@@ -69,7 +76,8 @@ class Table:
                     row = table._region_row(record)
                     row["given"] = place(record.given, record.given_category)
                     row["answer"] = place(record.label, record.category)
-                for name, value in (row | {"image": len(table.images), "index": result.index}).items():
+                row |= {"image": len(table.images), "index": result.index, "failed": record.status == "failed"}
+                for name, value in row.items():
                     columns[name].append(value)
                 table.region_ids.append(record.region_id)
                 table.statuses[record.status] += 1
@@ -82,6 +90,7 @@ class Table:
                 values.astype(int) if np.isfinite(values).all() and (values % 1 == 0).all() else values
             )
         table.names += others
+        table.seeds = seeds
         table.seconds = _covered(spans)
         return table
 
