@@ -1,0 +1,1 @@
+"""From captions to pairs of equivalent phrases, which SelfEQ trains on."""
