@@ -71,6 +71,7 @@ class Settings(BaseSettings, Options):
     runs_dir: Path = Path("runs")
 
     queue_limit: int = Field(64, ge=1)
+    job_limit: int = Field(1000, ge=1)
     worker_calls: int = Field(4, ge=1)
     worker_images: int = Field(2, ge=1)
     yield_seconds: float = Field(30, ge=0)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import httpx
@@ -39,12 +40,19 @@ def eventually(check, seconds=120):
     raise TimeoutError("it never happened")
 
 
-def write_stripes(folder, images, repeats=1):
-    """A COCO dataset whose images each have the four stripes, `repeats` times over."""
+@cache
+def stripes_png(mark=None):
+    """`mark` is a colour for the first pixel."""
+    picture = fakes.stripes()
+    picture.putpixel((0, 0), mark or fakes.COLOURS["red"])
+    return to_png(picture)
+
+
+def write_stripes(folder, images, repeats=1, marked=None):
+    """A COCO dataset whose images each have the four stripes, `repeats` times over. `marked` gives some a mark."""
     (folder / "images").mkdir(parents=True)
-    picture = to_png(fakes.stripes())
     for number in range(images):
-        (folder / "images" / f"{number}.png").write_bytes(picture)
+        (folder / "images" / f"{number}.png").write_bytes(stripes_png((marked or {}).get(number)))
     boxes = [(place, [x1, y1, x2 - x1, y2 - y1]) for place, (x1, y1, x2, y2) in enumerate(fakes.BOXES.values())]
     regions = [(image, *box) for image in range(images) for box in boxes * repeats]
     document = {
@@ -97,8 +105,9 @@ class Cluster:
         return f"http://127.0.0.1:{port}"
 
     def ready(self, *urls):
-        for url in urls:
-            eventually(lambda url=url: httpx.get(f"{url}/health", verify=False).is_success)
+        with httpx.Client() as http:
+            for url in urls:
+                eventually(lambda url=url: http.get(f"{url}/health").is_success)
 
     def kill(self, name):
         self.running[name].kill()

@@ -2,9 +2,14 @@
 
 import json
 import os
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
+from urllib.parse import quote
 
 import httpx
+from pydantic_core import to_jsonable_python
+from reground_core.errors import ModelError, UnavailableError
 from reground_core.http.client import checked, connection, reaching
 from reground_core.images import Photo
 from reground_core.methods import Options
@@ -13,7 +18,10 @@ from reground_core.regions import Region
 from reground_core.vocabulary import Vocabulary
 
 from reground.interface import Interface
+from reground.jobs.status import ACTIVE, JobStatus
 from reground.results import Grounding
+
+POLL_SECONDS = 0.5
 
 
 class Client(Interface):
@@ -24,6 +32,47 @@ class Client(Interface):
 
     def close(self) -> None:
         self._http.close()
+
+    def submit(self, kind: str, dataset: str | os.PathLike[str], **options: Any) -> JobStatus:
+        """Start a job. `options` are those of `POST /jobs`; paths start at the server's data folder."""
+        body = to_jsonable_python({"kind": kind, "dataset": dataset, **options}, exclude_none=True)
+        return JobStatus.model_validate(self._call("POST", "/jobs", json=body))
+
+    def jobs(self, limit: int = 100, offset: int = 0) -> list[JobStatus]:
+        """Newest first."""
+        listed = self._call("GET", "/jobs", params={"limit": limit, "offset": offset})
+        return [JobStatus.model_validate(job) for job in listed]
+
+    def job(self, id: str) -> JobStatus:
+        return JobStatus.model_validate(self._call("GET", _job_path(id)))
+
+    def cancel(self, id: str) -> JobStatus:
+        return JobStatus.model_validate(self._call("POST", f"{_job_path(id)}/cancel"))
+
+    def resume(self, id: str) -> JobStatus:
+        return JobStatus.model_validate(self._call("POST", f"{_job_path(id)}/resume"))
+
+    def wait(self, id: str, show: Callable[[JobStatus], object] = lambda _: None) -> JobStatus:
+        """Until the job is done, failed or cancelled. Once it has been found, an outage is waited out."""
+        status = self.job(id)
+        while True:
+            show(status)
+            if status.state not in ACTIVE:
+                return status
+            time.sleep(POLL_SECONDS)
+            try:
+                status = self.job(id)
+            except UnavailableError as error:
+                status = status.model_copy(update={"waiting": str(error), "eta_seconds": None})
+
+    def results(self, id: str) -> Iterator[dict[str, Any]]:
+        """One object for each region that is finished so far."""
+        with reaching(self._http.base_url), self._http.stream("GET", f"{_job_path(id)}/results") as response:
+            yield from map(json.loads, checked(response).iter_lines())
+
+    def suspects(self, id: str) -> str:
+        """A finished audit's suspects.csv."""
+        return self._send("GET", f"{_job_path(id)}/suspects").text
 
     def _ground(
         self, photo: Photo, regions: list[Region], vocabulary: Vocabulary | None, options: Options
@@ -38,5 +87,15 @@ class Client(Interface):
         return [Location.model_validate(location) for location in answer]
 
     def _call(self, verb: str, path: str, **arguments: Any) -> Any:
+        try:
+            return self._send(verb, path, **arguments).json()
+        except json.JSONDecodeError:
+            raise ModelError(f"{self._http.base_url.host} does not answer as Reground does: check the URL") from None
+
+    def _send(self, verb: str, path: str, **arguments: Any) -> httpx.Response:
         with reaching(self._http.base_url):
-            return checked(self._http.request(verb, path, **arguments)).json()
+            return checked(self._http.request(verb, path, **arguments))
+
+
+def _job_path(id: str) -> str:
+    return f"/jobs/{quote(id, safe='') or '-'}"

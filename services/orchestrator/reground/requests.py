@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic_core import PydanticSerializationError
 from reground_core import limits
 from reground_core.errors import InputError, LimitError
 from reground_core.images import from_base64, load_photo
@@ -21,7 +22,7 @@ from reground.stack import Stack
 IMAGE = Field(description="An image file as base64 or a data URL")
 
 
-class Choice(BaseModel):
+class Request(BaseModel):
     """A request may say what it expects to be answered by. It can load nothing."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -37,8 +38,14 @@ class Choice(BaseModel):
             if asked is not None and (own is None or PurePath(asked) != PurePath(own)):
                 raise InputError(f"a request cannot change the server's {name} ({own or 'none'})")
 
+    def to_json(self) -> bytes:
+        try:
+            return self.model_dump_json(exclude_defaults=True).encode()
+        except PydanticSerializationError:
+            raise InputError("the request holds text that is not valid Unicode") from None
 
-class GroundRequest(Options, Choice):
+
+class GroundRequest(Options, Request):
     image: str = IMAGE
     regions: list[Region] = Field(description=f"At most {limits.REGIONS:,}")
     classes: str | list[str | Category] | None = Field(
@@ -53,7 +60,7 @@ class GroundRequest(Options, Choice):
         return items
 
 
-class PhraseRequest(Choice):
+class PhraseRequest(Request):
     image: str = IMAGE
     phrase: Phrase | list[Phrase] = Field(description="Several phrases share one encoding, and get a list back")
 

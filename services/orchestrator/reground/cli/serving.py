@@ -1,4 +1,4 @@
-"""`serve`, `worker` and `keys`."""
+"""`serve`, `worker`, `follow` and `keys`."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from reground.cli.options import METHOD, MODELS, with_settings
+from reground.cli.options import METHOD, MODELS, SERVER, with_settings
 
 app = typer.Typer()
 
@@ -57,6 +57,21 @@ def worker(
     if settings.redis_url is None:
         raise InputError("a worker needs REGROUND_REDIS_URL; without Redis, `reground serve` is its own worker")
     server.run(settings, ["worker"], host, port)
+
+
+@app.command()
+@with_settings(SERVER)
+def follow(
+    given: dict[str, Any],
+    job: Annotated[str, typer.Argument(help="The job's id.")],
+    out: Annotated[Path | None, typer.Option(help="A folder for its summary and results.")] = None,
+) -> None:
+    """Show the progress of a job on a server until it ends."""
+    from reground_core.settings import Settings
+
+    from reground.jobs.follow import follow_job
+
+    follow_job(Settings.load(**given), job, out)
 
 
 @app.command()

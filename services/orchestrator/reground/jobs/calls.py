@@ -3,9 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from pydantic import BaseModel, TypeAdapter
-from pydantic_core import PydanticSerializationError
-from reground_core.errors import InputError
+from pydantic import TypeAdapter
 from reground_core.http.observe import note
 from reground_core.protocols import Location
 from reground_core.settings import Settings
@@ -28,11 +26,11 @@ class QueueDesk:
     async def ground(self, request: GroundRequest) -> Grounding:
         request.check_choice(self.settings)
         request = request.model_copy(update=self.settings.chosen() | request.chosen())
-        return Grounding.model_validate_json(await self.queue.call("ground", _body(request)))
+        return Grounding.model_validate_json(await self.queue.call("ground", request.to_json()))
 
     async def locate(self, request: PhraseRequest) -> list[Location]:
         request.check_choice(self.settings)
-        return _LOCATIONS.validate_json(await self.queue.call("locate", _body(request)))
+        return _LOCATIONS.validate_json(await self.queue.call("locate", request.to_json()))
 
 
 async def answer(desk: Desk, kind: str, body: bytes) -> bytes:
@@ -46,10 +44,3 @@ async def answer(desk: Desk, kind: str, body: bytes) -> bytes:
         reply = _LOCATIONS.dump_json(await desk.locate(PhraseRequest.model_validate_json(body)))
     note("answered", kind=kind, ms=round((time.perf_counter() - started) * 1000, 1))
     return reply
-
-
-def _body(request: BaseModel) -> bytes:
-    try:
-        return request.model_dump_json(exclude_defaults=True).encode()
-    except PydanticSerializationError:
-        raise InputError("the request holds text that is not valid Unicode") from None

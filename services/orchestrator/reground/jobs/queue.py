@@ -141,9 +141,8 @@ class Queue:
 
     async def _take_call(self, key: str) -> None:
         async with self._redis() as redis, redis.pipeline() as pipeline:
-            attempt, call, _ = (
-                await pipeline.hincrby(key, "attempt", 1).hgetall(key).expire(key, CALL_SECONDS).execute()
-            )
+            pipeline.hincrby(key, "attempt", 1).hgetall(key).expire(key, CALL_SECONDS)
+            attempt, call, _ = await pipeline.execute()
         if b"body" not in call:
             return
         request_id.set(call[b"request"].decode())

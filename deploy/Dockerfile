@@ -1,0 +1,22 @@
+# Every Reground service runs from this image. Build it from the repository's root:
+#   docker build -f deploy/Dockerfile -t reground:0.1.0 .
+#   docker build -f deploy/Dockerfile -t reground:0.1.0-cuda --build-arg TORCH_INDEX=CUDA_INDEX .
+FROM python:3.11.14-slim-bookworm
+
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONUNBUFFERED=1 HF_HOME=/models
+
+# PyPI's torch brings CUDA's libraries, which the CPU stack has no use for.
+ARG TORCH_INDEX=CPU_INDEX
+RUN pip install --index-url "$TORCH_INDEX" torch==2.14.1 torchvision==0.29.1
+
+COPY pyproject.toml README.md /source/
+COPY shared /source/shared
+COPY services /source/services
+RUN pip install /source && rm -r /source
+
+# A new volume takes its owner from the folder that it is mounted on.
+RUN groupadd --gid 1000 reground && useradd --uid 1000 --gid 1000 --create-home reground \
+    && install -d -o 1000 -g 1000 /adapters /models /runs /secrets
+USER 1000:1000
+WORKDIR /home/reground
+CMD ["reground", "--help"]

@@ -1,0 +1,121 @@
+# The CPU stack: `docker compose up`. docs/deploy.md has the variants, which are laid over this file.
+name: reground
+
+x-settings: &settings
+  REGROUND_SECRETS_DIR: /secrets
+  REGROUND_MODEL: ${REGROUND_MODEL:-}
+  REGROUND_AGENT_MODEL: ${REGROUND_AGENT_MODEL:-}
+  REGROUND_VERIFIER_MODEL: ${REGROUND_VERIFIER_MODEL:-}
+  REGROUND_MAPPER_MODEL: ${REGROUND_MAPPER_MODEL:-}
+  REGROUND_ADAPTER: ${REGROUND_ADAPTER:-}
+
+x-queue: &queue
+  REGROUND_REDIS_URL: redis://redis:6379
+  REGROUND_DATA_DIR: /data
+  REGROUND_RUNS_DIR: /runs
+
+x-container: &container
+  build: { context: ., dockerfile: deploy/Dockerfile }
+  user: "1000:1000"
+  init: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  # Any other setting goes in this file.
+  env_file: [{ path: .env, required: false }]
+  environment: *settings
+
+x-service: &service
+  <<: *container
+  restart: unless-stopped
+  stop_grace_period: 60s
+  healthcheck:
+    test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/health')"]
+    interval: 5s
+    timeout: 10s
+    retries: 6
+    start_period: 30m # the first start downloads the models
+  depends_on:
+    keys: { condition: service_completed_successfully }
+
+x-data: &data ${REGROUND_DATA_DIR:-./data}:/data:ro
+
+services:
+  # Generates the API key and the Redis password on the first start.
+  keys:
+    <<: *container
+    command: [reground, keys, /secrets]
+    volumes: ["secrets:/secrets"]
+    network_mode: none
+
+  redis:
+    image: redis:7.4.7-alpine
+    command: [redis-server, /secrets/redis.conf, --port, "6379", --dir, /data, --appendonly, "yes", --save, ""]
+    user: "redis:1000"
+    cap_drop: [ALL]
+    restart: unless-stopped
+    volumes: ["secrets:/secrets:ro", "redis:/data"]
+    networks: [queue]
+    healthcheck:
+      test: [CMD-SHELL, "REDISCLI_AUTH=$$(cat /secrets/reground_redis_password) redis-cli -p 6379 ping | grep -q PONG"]
+      interval: 5s
+    depends_on:
+      keys: { condition: service_completed_successfully }
+
+  # Agent and verifier, from one copy of the model.
+  models:
+    <<: *service
+    command: [reground, serve, agent, verifier, --host, 0.0.0.0, --port, "8000"]
+    volumes: ["secrets:/secrets:ro", "models:/models", "adapters:/adapters:ro"]
+
+  mapper:
+    <<: *service
+    command: [reground, serve, mapper, --host, 0.0.0.0, --port, "8000"]
+    volumes: ["secrets:/secrets:ro", "models:/models"]
+
+  worker:
+    <<: *service
+    command: [reground, worker, --host, 0.0.0.0, --port, "8000"]
+    environment:
+      <<: [*settings, *queue]
+      REGROUND_AGENT_URL: http://models:8000
+      REGROUND_VERIFIER_URL: http://models:8000
+      REGROUND_MAPPER_URL: http://mapper:8000
+    volumes: ["secrets:/secrets:ro", "runs:/runs", *data]
+    networks: [default, queue]
+    depends_on:
+      redis: { condition: service_healthy }
+      models: { condition: service_healthy }
+      mapper: { condition: service_healthy }
+
+  orchestrator:
+    <<: *service
+    command: [reground, serve, orchestrator, --host, 0.0.0.0, --port, "8000"]
+    environment:
+      <<: [*settings, *queue]
+    ports: ["127.0.0.1:${REGROUND_PORT:-8000}:8000"]
+    volumes: ["secrets:/secrets:ro", "runs:/runs", *data]
+    networks: [default, queue]
+    depends_on:
+      redis: { condition: service_healthy }
+      worker: { condition: service_healthy }
+
+  # A job, not a service: `docker compose run --rm trainer`.
+  trainer:
+    <<: *container
+    profiles: [train]
+    command: [reground, train, "/data/${PAIRS:-pairs.jsonl}", --out, "/adapters/${ADAPTER:-selfeq}"]
+    environment:
+      <<: *settings
+      REGROUND_SECRETS_DIR: ""
+      REGROUND_ADAPTER: ""
+    volumes: ["models:/models", "adapters:/adapters", *data]
+
+networks:
+  queue: { internal: true }
+
+volumes:
+  adapters:
+  models:
+  redis:
+  runs:
+  secrets:

@@ -1,0 +1,163 @@
+"""A worker's part in a job. Any step may be taken twice, or be cut short at any point."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from cachetools import LRUCache
+from reground_core.errors import InputError, ModelError, UnavailableError
+from reground_core.http.observe import note, reported, request_id
+from reground_core.settings import Settings
+
+from reground.jobs.feeder import JOBS_AT_ONCE
+from reground.jobs.metrics import count_regions
+from reground.jobs.status import ACTIVE
+from reground.jobs.store import Job, JobStore, NoJobError
+from reground.runs import ImageResult, Run, Runner, Source, open_source, write_summary
+from reground.stack import Stack
+
+ATTEMPTS = 3
+PAUSE_SECONDS = 1
+
+
+def data_folder(settings: Settings) -> Path:
+    if settings.data_dir is None:
+        raise InputError("jobs are off: set REGROUND_DATA_DIR, on the orchestrator and the workers, to allow them")
+    return settings.data_dir
+
+
+@dataclass(frozen=True)
+class _Yielding:
+    """A service whose every call first gives way to interactive ones."""
+
+    service: Any
+    give_way: Callable[[], Awaitable[None]]
+
+    def __getattr__(self, name: str) -> Callable[..., Awaitable[Any]]:
+        async def call(*arguments: Any) -> Any:
+            await self.give_way()
+            return await getattr(self.service, name)(*arguments)
+
+        return call
+
+
+@dataclass
+class _Opened:
+    started: float
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    source: Source | None = None
+    runner: Runner | None = None
+
+
+class Stepper:
+    def __init__(self, stack: Stack, settings: Settings, give_way: Callable[[], Awaitable[None]]) -> None:
+        services = {name: getattr(stack, name) for name in ("agent", "verifier", "mapper", "locator")}
+        yielding: dict[str, Any] = {name: _Yielding(service, give_way) for name, service in services.items() if service}
+        self._stack, self._settings, self._store = replace(stack, **yielding), settings, JobStore(settings.runs_dir)
+        self._opened: LRUCache[str, _Opened] = LRUCache(JOBS_AT_ONCE)
+        self._door, self._slots = asyncio.Lock(), asyncio.Semaphore(settings.worker_images)
+
+    async def take(self, id: str, index: int | None) -> None:
+        """Do one image; with none, start the job or end it. What is left undone, the orchestrator offers again."""
+        request_id.set(id if index is None else f"{id}:{index}")
+        try:
+            job = self._store.read(id)
+            if job.state == "running" or (job.state == "queued" and index is None):
+                await self._attempt(job, index)
+                if job.waiting:
+                    await self._change(job, waiting=None)
+        except NoJobError:
+            note("a job's folder is not here: is REGROUND_RUNS_DIR the orchestrator's?", logging.WARNING, job=id)
+        except (UnavailableError, OSError) as error:
+            # A model service may come back with another model, which starting the run again finds out.
+            if id in self._opened:
+                self._opened[id].runner = None
+            await asyncio.sleep(PAUSE_SECONDS)
+            if not self._store.read(id).waiting:
+                await asyncio.to_thread(self._store.change, id, ACTIVE, waiting=str(error))
+        except Exception as error:
+            self._opened.pop(id, None)
+            cause = str(reported(error))
+            await asyncio.to_thread(self._store.change, id, ACTIVE, state="failed", error=cause, waiting=None)
+
+    async def _attempt(self, job: Job, index: int | None) -> None:
+        if index is None:
+            async with self._counted(job, "run") as exhausted:
+                if exhausted:
+                    raise InputError(f"{ATTEMPTS} workers died while they opened or summarised the run")
+                await (self._start(job) if job.state == "queued" else self._finish(job))
+            return
+        runner = await self._runner(job)
+        if await asyncio.to_thread(runner.run.result, index):
+            return
+        async with self._counted(job, str(index)) as exhausted:
+            if exhausted:
+                result = await asyncio.to_thread(runner.fail, index, f"{ATTEMPTS} workers died on this image")
+            else:
+                result = await self._do(runner, index)
+        count_regions("job", result.regions)
+
+    async def _do(self, runner: Runner, index: int) -> ImageResult:
+        for _ in range(ATTEMPTS):
+            try:
+                return await runner.do(index)
+            except (UnavailableError, ModelError, OSError):
+                raise
+            except Exception as error:
+                cause = str(reported(error))
+        return await asyncio.to_thread(runner.fail, index, cause)
+
+    async def _start(self, job: Job) -> None:
+        self._opened.pop(job.id, None)
+        runner = await self._runner(job)
+        await asyncio.to_thread(runner.recheck)
+        progress, started = await asyncio.to_thread(runner.run.progress), time.time()
+        if job.id in self._opened:
+            self._opened[job.id].started = started
+        await self._change(job, state="running", started=started, done_before=progress.done, waiting=None)
+
+    async def _finish(self, job: Job) -> None:
+        run = await asyncio.to_thread(Run.open, self._store.folder(job.id))
+        if not await asyncio.to_thread(run.pending):
+            self._opened.pop(job.id, None)
+            await asyncio.to_thread(write_summary, run)
+            await self._change(job, state="done", waiting=None)
+
+    async def _change(self, job: Job, **changes: Any) -> None:
+        await asyncio.to_thread(self._store.change, job.id, [job.state], **changes)
+
+    async def _runner(self, job: Job) -> Runner:
+        """A dataset is opened once by each worker, and again after a resume."""
+        opened = self._opened.get(job.id)
+        if opened is None or opened.started != job.started:
+            opened = self._opened[job.id] = _Opened(job.started)
+        async with opened.lock:
+            if opened.source is None:
+                opened.source = await asyncio.to_thread(open_source, job.spec, data_folder(self._settings))
+            if opened.runner is None:
+                folder, settings = self._store.folder(job.id), self._settings.model_copy(update=dict(job.defaults))
+                opened.runner = await Runner.start(folder, opened.source, replace(self._stack), settings)
+            return opened.runner
+
+    @asynccontextmanager
+    async def _counted(self, job: Job, step: str) -> AsyncIterator[bool]:
+        """Whether the step has used up its attempts. Only the death of a worker leaves one on record.
+
+        A step with a record has the worker to itself, so that it takes no other image down with it again.
+        """
+        record = self._store.folder(job.id) / f"job.attempts.{step}"
+        deaths = record.stat().st_size if record.exists() else 0
+        async with AsyncExitStack() as held:
+            async with self._door:
+                for _ in range(self._settings.worker_images if deaths else 1):
+                    await held.enter_async_context(self._slots)
+            record.write_bytes(b"x" * (deaths + 1))
+            try:
+                yield deaths >= ATTEMPTS
+            finally:
+                record.unlink(missing_ok=True)

@@ -1,0 +1,135 @@
+"""Jobs as files. A job's folder is its run folder, and holds all that is needed to finish it."""
+
+import hashlib
+import json
+import logging
+import re
+import time
+import uuid
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from pydantic import BaseModel, Field, ValidationError
+from reground_core.errors import InputError, explain
+from reground_core.files import read_text, write_atomically
+from reground_core.http.observe import note
+from reground_core.methods import Options
+
+from reground.jobs.status import JobStatus, State
+from reground.runs import Progress, Run, RunSpec
+
+_ID = re.compile("[0-9a-f]{16}")
+
+
+class NoJobError(InputError):
+    status = 404
+
+
+class ConflictError(InputError):
+    status = 409
+
+
+class Job(BaseModel):
+    id: str
+    spec: RunSpec
+    defaults: Options = Field(description="The orchestrator's, when it accepted the job")
+    total: int
+    idempotency_key: str | None = None
+    state: State = "queued"
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    started: float = Field(0, description="When it last began to run, in Unix time")
+    done_before: int = Field(0, description="The regions that were finished by then")
+    waiting: str | None = None
+    error: str | None = None
+
+
+def job_id(idempotency_key: str | None) -> str:
+    """One key means one folder, so that two submissions at the same moment cannot make two jobs."""
+    return hashlib.sha256((idempotency_key or uuid.uuid4().hex).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class JobStore:
+    root: Path
+
+    def folder(self, id: str) -> Path:
+        if not _ID.fullmatch(id) or not (self.root / id / "job.json").is_file():
+            raise NoJobError(f"there is no job {id[:40]!r}")
+        return self.root / id
+
+    def read(self, id: str) -> Job:
+        file = self.folder(id) / "job.json"
+        try:
+            return Job.model_validate_json(read_text(file))
+        except ValidationError as error:
+            raise InputError(f"{file} is damaged: {explain(error)}") from None
+
+    def all(self) -> list[Job]:
+        """Oldest first."""
+        jobs = []
+        for file in self.root.glob("*/job.json"):
+            try:
+                jobs.append(self.read(file.parent.name))
+            except InputError as error:
+                note("skipped a job", logging.WARNING, cause=str(error))
+        return sorted(jobs, key=lambda job: job.created)
+
+    def repeated(self, id: str, spec: RunSpec) -> Job | None:
+        """The job that an earlier submission with this key made."""
+        with suppress(NoJobError):
+            job = self.read(id)
+            if job.spec.model_dump() != spec.model_dump():
+                raise ConflictError(f"this idempotency key belongs to job {id}, which has other options")
+            return job
+        return None
+
+    def add(self, job: Job) -> Job:
+        folder = self.root / job.id
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".job.lock"):
+            if earlier := self.repeated(job.id, job.spec):
+                return earlier
+            self._write(job)
+        return job
+
+    def change(self, id: str, when: Collection[State], **changes: Any) -> Job:
+        """Only a job that is still in one of these states changes, so a worker never undoes a cancel."""
+        with FileLock(self.folder(id) / ".job.lock"):
+            job = self.read(id)
+            if job.state in when:
+                job = job.model_copy(update=changes)
+                self._write(job)
+                note("job changed", job=id, state=job.state, cause=job.error or job.waiting or "")
+        return job
+
+    def run(self, id: str) -> Run | None:
+        """None until a worker has started the job."""
+        folder = self.folder(id)
+        return Run.open(folder) if Run.exists(folder) else None
+
+    def status(self, job: Job, with_summary: bool = True) -> JobStatus:
+        run = self.run(job.id)
+        progress = run.progress() if run else Progress(0, job.total, 0, 0, 0)
+        status = JobStatus(
+            **job.model_dump(include={"id", "state", "created", "waiting", "error"}),
+            kind=job.spec.kind,
+            dataset=job.spec.dataset,
+            done=progress.done,
+            total=progress.total,
+            failed=progress.failed,
+        )
+        if job.state == "done":
+            status.eta_seconds = 0
+            status.summary = json.loads(read_text(self.root / job.id / "summary.json")) if with_summary else None
+        elif job.state == "running" and not job.waiting and progress.done > job.done_before:
+            each = max(time.time() - job.started, 0) / (progress.done - job.done_before)
+            status.eta_seconds = round(each * (progress.total - progress.done), 1)
+        return status
+
+    def _write(self, job: Job) -> None:
+        write_atomically(self.root / job.id / "job.json", job.model_dump_json(indent=1, exclude_none=True))
