@@ -80,7 +80,9 @@ def _example(why: str, study: Study, source: Source, result: ImageResult, region
             continue
     marks = tuple(Mark(text=str(index + 1), shape=shape) for index, shape in shapes.items())
     alpha = study.run.settings.setup.method.som_alpha if study.run.settings.setup else 0
-    kinds = {kind for turn in record.rounds for kind in (turn.agent_view, turn.verifier_view) if kind}
+    kinds = {
+        kind for turn in record.rounds for kind in (turn.agent_view, *(check.view for check in turn.checks)) if kind
+    }
     views = {kind: _url(View(photo, kind, shapes[place], marks, alpha).render(SIDE)) for kind in kinds}
     overview = View(photo, "som", marks=(Mark(text=str(place + 1), shape=shapes[place]),), alpha=0.3).render(SIDE)
     return Example(why, result.image, record, _url(overview), views)

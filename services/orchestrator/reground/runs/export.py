@@ -61,7 +61,7 @@ def export_dataset(
         raise InputError("the pointing game gives no labels: export to a .jsonl file")
     listing = Path(f"{os.path.abspath(out)}.changes.csv")
     _refuse_existing(out, listing)
-    threshold, trusted = run.settings.threshold or 0, run.settings.calibrated or uncalibrated
+    threshold, trusted = None, run.settings.calibrated or uncalibrated
     if calibration:
         method = run.settings.setup.method.model_copy(update={"threshold": None})
         threshold, trusted = choose_threshold(run.settings.setup.model_copy(update={"method": method}), calibration)
@@ -87,7 +87,9 @@ def export_dataset(
     return Exported(listing, len(rows), regions, withheld)
 
 
-def _choices(run: Run, source: Source, threshold: float) -> Iterator[tuple[tuple[str, int | str], str, NewLabel]]:
+def _choices(
+    run: Run, source: Source, threshold: float | None
+) -> Iterator[tuple[tuple[str, int | str], str, NewLabel]]:
     decisions, classes = Reviews(run).decisions(), source.dataset.vocabulary
     own = {place: index for index, place in enumerate(source.places) if place is not None}
 
@@ -98,7 +100,7 @@ def _choices(run: Run, source: Source, threshold: float) -> Iterator[tuple[tuple
         return NewLabel(name, confidence)
 
     def is_sure(region: RegionRecord) -> bool:
-        return run.settings.kind == "label" and region.approved and region.confidence >= threshold
+        return region.status == "verified" if threshold is None else region.approved and region.confidence >= threshold
 
     for result in run.results():
         result.check(source.entries[result.index].path)
@@ -106,7 +108,7 @@ def _choices(run: Run, source: Source, threshold: float) -> Iterator[tuple[tuple
             place, decision = (result.image, region.region_id), decisions.get(key(result.image, region.region_id))
             if decision and decision.label:
                 yield place, "person", new_label(decision.label, decision.category)
-            elif region.label and is_sure(region):
+            elif run.settings.kind == "label" and region.label and is_sure(region):
                 yield place, "model", new_label(region.label, region.category, round(region.confidence, 4))
 
 

@@ -1,6 +1,7 @@
 """What a run stores for each finished image."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -22,10 +23,13 @@ class RegionRecord(RegionResult):
 
     @property
     def approved(self) -> bool:
-        """Whether the last verdict on the answer was yes. With enough confidence, that makes it `verified`."""
-        checks = (check for turn in reversed(self.rounds) for check in reversed(turn.checks))
-        last = next((check for check in checks if (check.label, check.category) == (self.label, self.category)), None)
-        return last is not None and (last.yes or 0) > 0.5
+        """Whether the answer's last verdicts on each view add up to yes. With enough confidence, it is `verified`."""
+        checks = (check for turn in self.rounds for check in turn.checks)
+        last = {
+            check.view: check.yes for check in checks if (check.label, check.category) == (self.label, self.category)
+        }
+        chances = [yes for yes in last.values() if yes is not None]
+        return math.prod(chances) > math.prod(1 - yes for yes in chances)
 
 
 class PhraseRecord(BaseModel):
