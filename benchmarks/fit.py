@@ -72,7 +72,7 @@ class Row:
 
 
 async def observe(sample: Sample, ranker: Ranker, verifier: Verifier, prompts: Prompts) -> list[Row]:
-    """Every region as a mask, and the things among them as boxes too."""
+    """Every region as a mask, and half of the things among them as boxes too."""
     image_wh = sample.photo.size_wh
 
     async def one(shape: Shape, truth: int) -> Row:
@@ -91,7 +91,7 @@ async def observe(sample: Sample, ranker: Ranker, verifier: Verifier, prompts: P
         return row
 
     masks = [(resolve(region, image_wh), truth) for region, truth in zip(sample.regions, sample.truths, strict=True)]
-    boxes = [(resolve(Region(box_xyxy=mask.box_xyxy), image_wh), truth) for mask, truth in masks if truth < 80]
+    boxes = [(resolve(Region(box_xyxy=mask.box_xyxy), image_wh), truth) for mask, truth in masks if truth < 80][::2]
     return await asyncio.gather(*(one(shape, truth) for shape, truth in masks + boxes))
 
 

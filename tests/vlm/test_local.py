@@ -128,7 +128,7 @@ async def test_roles_share_vision_passes_and_prefixes(smol):
     agent, verifier, passes, tokens = backends.open("agent"), backends.open("verifier"), [], []
 
     def watch(engine):
-        engine.model.model.vision_model.register_forward_hook(lambda *_: passes.append(1))
+        engine.model.model.vision_model.post_layernorm.register_forward_hook(lambda *_: passes.append(1))
         engine.model.get_decoder().norm.register_forward_hook(lambda _, __, out: tokens.append(out.shape[1]))
 
     await agent.model.call(watch)

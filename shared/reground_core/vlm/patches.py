@@ -7,6 +7,7 @@ import torch
 from cachetools import LRUCache
 from PIL import Image
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from reground_core.images import Photo
 from reground_core.regions import BoxXYXY, Shape
@@ -29,6 +30,10 @@ class Patches:
         self.pixels: int = vision.image_size
         self.side: int = vision.image_size // vision.patch_size
         self.merge: int = model.config.scale_factor
+        self._patch: int = vision.patch_size
+        # Close-ups and cut-outs lose nothing at three quarters of the side, and take half the time.
+        self._coarse = self._whole(self.side * 3 // 4)
+        self._positions: dict[int, Tensor] = {}
         self._grids: LRUCache[object, Tensor] = LRUCache(max(cache_bytes, 10**7), getsizeof=lambda grid: grid.nbytes)
         ids = chat.processor(
             text=[head], images=[[Image.new("RGB", (64, 64))]], add_special_tokens=chat.adds_special_tokens(head)
@@ -45,30 +50,46 @@ class Patches:
         if view.kind == "blank":
             return self._framed(self._before[:0])
         if view.shape is None or view.kind not in ("glance", "closeup"):
-            return self.tokens(self._see(view.render(self.pixels)))
+            side = self._coarse if view.kind == "cutout" else self.side
+            return self.tokens(self._see(view.render(side * self._patch), side))
+        image_wh = view.photo.size_wh
         if view.kind == "glance":
-            window, side = _tile(view.shape, view.photo.size_wh, self.side), self.side // 2
+            window, seen, shown = _tile(view.shape, image_wh, self.side), self.side, self._whole(self.side // 2)
         else:
-            window, side = _surroundings(view.shape, view.photo.size_wh), self.side
-        rows, columns = _pack(_cover(view.shape, window, self.side), max(side - side % self.merge, self.merge))
-        return self.tokens(self.grid(view.photo, window)[rows, columns])
+            window, shown = _surroundings(view.shape, image_wh), self._coarse
+            # The surroundings of a large region are the whole image, which the glance has seen already.
+            seen = self.side if window == (0, 0, *image_wh) else self._coarse
+        rows, columns = _pack(_cover(view.shape, window, seen), shown)
+        return self.tokens(self.grid(view.photo, window, seen)[rows, columns])
 
-    def grid(self, photo: Photo, window: BoxXYXY) -> Tensor:
+    def grid(self, photo: Photo, window: BoxXYXY, side: int | None = None) -> Tensor:
         """The patch features of a window of the photo, (side, side, width)."""
-        if (grid := self._grids.get((photo.key, window))) is None:
-            picture = photo.pixels.resize((self.pixels,) * 2, Image.Resampling.LANCZOS, window, reducing_gap=3)
-            grid = self._grids[photo.key, window] = self._see(picture)
+        side = side or self.side
+        if (grid := self._grids.get((photo.key, window, side))) is None:
+            picture = photo.pixels.resize((side * self._patch,) * 2, Image.Resampling.LANCZOS, window, reducing_gap=3)
+            grid = self._grids[photo.key, window, side] = self._see(picture, side)
         return grid
 
     def tokens(self, grid: Tensor) -> Encoded:
         """A square grid of patch features as the prefix of a prompt."""
         return self._framed(self._model.connector(grid.flatten(0, 1)[None])[0])
 
-    def _see(self, picture: Image.Image) -> Tensor:
-        values = np.array(picture.resize((self.pixels,) * 2, Image.Resampling.LANCZOS), np.float32) / 255
+    def _whole(self, side: int) -> int:
+        """The nearest smaller side that merges into whole tokens."""
+        return max(side - side % self.merge, self.merge)
+
+    def _see(self, picture: Image.Image, side: int | None = None) -> Tensor:
+        side, tower = side or self.side, self._model.vision_model
+        values = np.array(picture.resize((side * self._patch,) * 2, Image.Resampling.LANCZOS), np.float32) / 255
         values = (values - np.float32(self._processor.image_mean)) / np.float32(self._processor.image_std)
-        pixels = torch.from_numpy(values).permute(2, 0, 1)[None].to(self._before)
-        return self._model.vision_model(pixels).last_hidden_state.view(self.side, self.side, -1)
+        patches = tower.embeddings.patch_embedding(torch.from_numpy(values).permute(2, 0, 1)[None].to(self._before))
+        if side not in self._positions:
+            trained = tower.embeddings.position_embedding.weight.T.view(1, -1, self.side, self.side)
+            self._positions[side] = interpolate(trained.float(), side, mode="bicubic").to(patches)
+        hidden = (patches + self._positions[side]).flatten(2).mT.contiguous()
+        for layer in tower.encoder.layers:
+            hidden = layer(hidden, None)
+        return tower.post_layernorm(hidden).view(side, side, -1)
 
     def _framed(self, image: Tensor) -> Encoded:
         embeddings = torch.cat([self._before, image, self._after])
