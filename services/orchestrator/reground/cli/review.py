@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from reground.cli.runs_results import MovedDataset, MovedImages
+
 app = typer.Typer()
 
 HOST = "127.0.0.1"
@@ -15,8 +17,8 @@ def review(
     run: Annotated[Path, typer.Argument(help="The folder of a `label` or `audit` run.")],
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8765,
     browse: Annotated[bool, typer.Option("--open/--no-open", help="Open the page in a browser.")] = True,
-    dataset: Annotated[Path | None, typer.Option(help="Where the dataset is now, if it has moved.")] = None,
-    images: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the images are now.")] = None,
+    dataset: MovedDataset = None,
+    images: MovedImages = None,
 ) -> None:
     """Accept or correct a run's labels in the browser, most doubtful first. It loads no model."""
     import asyncio

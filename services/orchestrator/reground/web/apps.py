@@ -5,8 +5,12 @@ from pathlib import Path
 
 from cachetools import LRUCache, cached
 from fastapi import APIRouter, FastAPI, HTTPException
+from fastapi.responses import PlainTextResponse
 from reground_core.http.app import create_app
 
+from reground.jobs.store import JobStore
+from reground.reports.page import render_page
+from reground.reports.study import study
 from reground.web import page, photos
 from reground.web.review import Review
 from reground.web.routes import review_router
@@ -15,11 +19,17 @@ OPEN_REVIEWS = 4
 
 
 def router(runs_dir: Path) -> APIRouter:
+    store, routes = JobStore(runs_dir), APIRouter(include_in_schema=False)
+
     @cached(LRUCache(OPEN_REVIEWS), condition=threading.Condition())
     def find(id: str) -> Review:
-        return Review(runs_dir / id)
+        return Review(store.folder(id))
 
-    routes = APIRouter()
+    @routes.get("/web/runs/{id}/report")
+    def report(id: str) -> PlainTextResponse:
+        """As text, so that it is a page only inside the frame that confines it."""
+        return PlainTextResponse(render_page(study([store.folder(id)])))
+
     for part in (page.router(), photos.router, review_router(find)):
         routes.include_router(part)
     return routes

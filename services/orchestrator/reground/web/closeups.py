@@ -41,8 +41,8 @@ def close_up(pixels: Image.Image, shape: Shape, whole: bool = False) -> Image.Im
         mask = Image.fromarray(shape.mask()).convert("L").resize(shown_wh, Image.Resampling.BILINEAR)
         # A mask of thin lines fades as it shrinks, and must still show.
         inside.paste(mask.point(lambda value: 255 * (value > (127 if scale >= 1 else 0))), (left, top))
-    within = np.asarray(inside) > 0
-    result = np.where(within[..., None], picture, np.asarray(picture) * OUTSIDE_BRIGHTNESS).astype(np.uint8)
+    within, colours = np.asarray(inside) > 0, np.asarray(picture)
+    result = np.where(within[..., None], colours, colours * OUTSIDE_BRIGHTNESS).astype(np.uint8)
     result[maximum_filter(within, 11) & ~within] = 0
     # The line covers one pixel of the region, so that it shows along the picture's edge too.
     result[maximum_filter(within, 7) & maximum_filter(~within, 3, mode="constant", cval=True)] = OUTLINE

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
+from reground_core.datasets.discovery import FORMATS
 from reground_core.errors import InputError
 
 from reground.runs import Decision, ImageResult, RegionRecord, Reviews, Run, reopen
@@ -45,6 +46,8 @@ class Review:
         classes = settings.vocabulary.categories if settings.vocabulary else None
         return {
             "key": self.key,
+            "kind": settings.kind,
+            "calibrated": settings.calibrated,
             "title": f"{settings.kind.capitalize()} of {self.source.dataset.path.name}",
             "classes": classes and [item.model_dump(include={"name", "description"}) for item in classes],
             "export": self._export_command(),
@@ -94,8 +97,10 @@ class Review:
         return {"total": len(self.sheet), "decided": len(decisions) - skipped, "skipped": skipped}
 
     def _export_command(self) -> str:
-        path = self.source.dataset.path
-        out = f"reviewed{path.suffix}" if self.source.dataset.format in ("coco", "cvat") else "reviewed"
+        dataset = self.source.dataset
+        out = f"reviewed{dataset.path.suffix}" if list(dataset.files) == [dataset.path] else "reviewed"
+        if not hasattr(FORMATS.get(dataset.format), "write"):
+            out = "reviewed.jsonl"
         moved = [text for flag, place in self._moved.items() if place for text in (flag, str(place))]
         words = ["reground", "export", str(self.run.folder), "--out", out, *moved]
         return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

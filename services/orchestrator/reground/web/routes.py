@@ -1,22 +1,33 @@
 """The routes of a review."""
 
-import json
+import asyncio
+import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Depends, Path, Query, Response
-from fastapi.responses import StreamingResponse
+from fastapi import APIRouter, Body, Depends, Query, Response
+from fastapi.responses import FileResponse
+from reground_core.errors import UnavailableError
+from starlette.background import BackgroundTask
 
+from reground.runs.export import export_lines
 from reground.web.closeups import region_jpeg
 from reground.web.review import Choice, Review
 from reground.web.sheet import Filter
+
+PAINTERS = 3
 
 
 def review_router(find: Callable[[str], Review]) -> APIRouter:
     """`find` gives the review of a run's id, or refuses."""
     routes = APIRouter(prefix="/web/runs/{id}", include_in_schema=False)
 
-    def found(id: Annotated[str, Path(pattern=r"^[\w-]{1,64}$")]) -> Review:
+    # Threads of their own bound the memory that photos take, and never keep a decision waiting.
+    painters = ThreadPoolExecutor(PAINTERS)
+
+    def found(id: str) -> Review:
         return find(id)
 
     @routes.get("")
@@ -28,17 +39,23 @@ def review_router(find: Callable[[str], Review]) -> APIRouter:
         return review.page(wanted)
 
     @routes.get("/pictures/{number}")
-    def picture(review: Annotated[Review, Depends(found)], number: int, whole: bool = False) -> Response:
-        return Response(region_jpeg(review, number, whole), media_type="image/jpeg")
+    async def picture(review: Annotated[Review, Depends(found)], number: int, whole: bool = False) -> Response:
+        jpeg = await asyncio.wrap_future(painters.submit(region_jpeg, review, number, whole))
+        return Response(jpeg, media_type="image/jpeg")
 
     @routes.post("/decisions")
     def decide(
         review: Annotated[Review, Depends(found)], region: Annotated[int, Body()], decision: Choice | None = None
     ) -> dict[str, int]:
-        return review.decide(region, decision)
+        try:
+            return review.decide(region, decision)
+        except OSError as error:
+            raise UnavailableError(f"cannot write to the run folder: {error.strerror}") from None
 
     @routes.get("/results")
-    def results(review: Annotated[Review, Depends(found)]) -> StreamingResponse:
-        return StreamingResponse(json.dumps(line) + "\n" for line in review.run.lines())
+    def results(review: Annotated[Review, Depends(found)]) -> FileResponse:
+        scratch = tempfile.TemporaryDirectory()
+        export_lines(review.run, file := Path(scratch.name, "results.jsonl"))
+        return FileResponse(file, media_type="application/x-ndjson", background=BackgroundTask(scratch.cleanup))
 
     return routes

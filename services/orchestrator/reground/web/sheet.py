@@ -1,4 +1,4 @@
-"""The order of a review: a few bytes a region, from which any page of any filter is cut."""
+"""The order of a review: a row of five numbers a region, from which any page of any filter is cut."""
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from reground.results import Status
 from reground.runs import Decision, ImageResult, Run
-from reground.runs.reviews import Key
+from reground.runs.reviews import Key, key
 from reground.runs.table import NONE, Table
 
 # A region's number is its image's index times this, plus its place in the image. No restart or resume changes it.
@@ -70,7 +70,7 @@ class Sheet:
         matches, start = np.flatnonzero(keep), 0
         # The region that a page goes by may have left the filter since, so it is sought among all rows.
         if (anchor := wanted.before if wanted.after is None else wanted.after) is not None:
-            rank = np.argmax(rows["number"] == anchor) if len(rows) else 0
+            rank = int(np.argmax(rows["number"] == anchor)) if len(rows) else 0
             before, through = np.searchsorted(matches, [rank, rank + 1]).tolist()
             start = max(before - wanted.limit, 0) if wanted.after is None else through
         return rows["number"][matches[start : start + 2 * wanted.limit]].tolist(), start, len(matches)
@@ -81,23 +81,25 @@ class Sheet:
         self._read: set[int] = set()
 
     def _add(self, results: Iterable[ImageResult]) -> None:
-        numbers, statuses, read = [], [], []
+        numbers: dict[Key, int] = {}
+        statuses, read = [], []
 
         def noted() -> Iterator[ImageResult]:
             for result in results:
                 read.append(result.index)
-                numbers.extend(result.index * PLACES + place for place in range(len(result.regions)))
-                statuses.extend(STATUSES.index(record.status) for record in result.regions)
+                for number, record in enumerate(result.regions, result.index * PLACES):
+                    numbers[key(result.image, record.region_id)] = number
+                    statuses.append(STATUSES.index(record.status))
                 yield result
 
         table = Table.of(self._run.settings, noted())
         rows = np.zeros(len(table), ROW)
-        rows["number"], rows["status"] = numbers, statuses
+        rows["number"], rows["status"] = list(numbers.values()), statuses
         rows["given"], rows["answer"] = table["given"], table["answer"]
         rows["doubt"] = table["doubt"] if self._run.settings.kind == "audit" else -table["confidence"]
         # NaN sorts last: most failures have no picture to judge.
         rows["doubt"][rows["status"] == STATUSES.index("failed")] = np.nan
         rows = np.concatenate([self._rows, rows])
         self._rows = rows[np.lexsort((rows["number"], -rows["doubt"]))]
-        self._numbers.update(zip(table.keys(), numbers, strict=True))
+        self._numbers.update(numbers)
         self._read.update(read)

@@ -28,8 +28,8 @@ export function detail(region, picture, whole, press) {
   const other = ({ label, confidence }, index) => action(String(index + 1), [h("bdi", label), h("span.muted", ` ${percent(confidence)}`)]);
   return [
     h("div.large", picture, stamp(region), action("W", whole ? "Close up" : "Whole photo")),
-    h("div.row", h("p.muted", `${region.image} · region ${region.region_id}`), h("span.last.strong", score(region)), badge(region.status)),
-    labels(region),
+    h("p.muted", `${region.image} · region ${region.region_id}`),
+    h("div.verdict", labels(region), h("div", h("p.strong", score(region)), badge(region.status))),
     region.error && h("p.error", region.error),
     h(
       "div.actions",

@@ -2,6 +2,7 @@
 
 import { h, select } from "./dom.js";
 
+export const FREE_TEXT = "Free text";
 const LISTS = { coco: "COCO (133)", "coco-things": "COCO things (80)", ade20k: "ADE20k (150)" };
 const METHODS = { "": "Default", ranked: "ranked", fast: "ranked, fast", paper: "paper", "paper-som": "paper-som", "one-shot": "one-shot" };
 

@@ -1,10 +1,11 @@
 // Jobs: submit one, and follow, cancel or resume those that the server has.
 
-import { call, getJson } from "./api.js";
-import { classChoice, methodChoice } from "./choices.js";
-import { attempt, badge, button, count, errorLine, field, fill, form, h, percent, select } from "./dom.js";
+import { call, getBlob, getJson } from "./api.js";
+import { FREE_TEXT, classChoice, methodChoice } from "./choices.js";
+import { attempt, badge, button, count, errorLine, field, fill, form, h, saveBlob, select } from "./dom.js";
 
 const POLL_MS = 1500;
+const OWN_CLASSES = "The dataset's own";
 const KINDS = { audit: "Audit: find wrong labels", label: "Label: name every region", evaluate: "Evaluate: measure accuracy" };
 
 function duration(seconds) {
@@ -14,7 +15,8 @@ function duration(seconds) {
 }
 
 function submission(onSubmitted) {
-  const [kind, classes, method] = [select(KINDS), classChoice("The dataset's own"), methodChoice()];
+  const [classes, method] = [classChoice(OWN_CLASSES), methodChoice()];
+  const kind = select(KINDS, { onchange: () => fill(classes.list.options[0], kind.value === "label" ? FREE_TEXT : OWN_CLASSES) });
   const dataset = h("input", { required: true, placeholder: "street/instances.json" });
   const images = h("input", { placeholder: "Found if left empty" });
   const limit = h("input", { type: "number", min: 1, placeholder: "All" });
@@ -39,11 +41,12 @@ function submission(onSubmitted) {
 }
 
 /** A row is updated in place, so that a refresh takes neither the focus nor a click away. */
-function jobRow({ id, kind, dataset }, act) {
+function jobRow({ id, kind, dataset, created }, act) {
   const [state, bar, words, cause] = [h("span"), h("progress", { "aria-label": "Progress" }), h("span.muted"), h("p.error")];
   const [cancel, resume] = [button("Cancel", () => act(id, "cancel")), button("Resume", () => act(id, "resume"))];
   const [report, review] = [h("a.button", { href: `#/jobs/${id}` }, "Report"), h("a.button.primary", { href: `#/review/${id}` }, "Review")];
-  const title = h("div.row", h("h3", kind), h("span", dataset), state, h("span.muted.last", id));
+  const when = new Date(created).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+  const title = h("div.row", h("h3", kind), h("span", dataset), state, h("span.muted.last", `${when} · ${id}`));
   return {
     element: h("li.panel", title, bar, h("div.row", words, h("div.row.last", cancel, resume, report, review)), cause),
     update(job) {
@@ -51,10 +54,10 @@ function jobRow({ id, kind, dataset }, act) {
       fill(state, badge(job.state));
       Object.assign(bar, { max: job.total || 1, value: job.done });
       fill(words, [
-        job.total == null ? "Not started" : `${count(job.done)} of ${count(job.total, "region")}`,
+        `${count(job.done)} of ${count(job.total, "region")}`,
         job.failed && `${count(job.failed)} failed`,
         active && job.eta_seconds != null && `about ${duration(job.eta_seconds)} left`,
-        kind === "evaluate" && job.summary?.accuracy != null && `accuracy ${percent(job.summary.accuracy)}`,
+        job.waiting && `paused: ${job.waiting}`,
       ].filter(Boolean).join(" · "));
       fill(cause, job.error);
       cancel.hidden = !active;
@@ -94,4 +97,24 @@ export function jobsScreen(signal) {
   return h("div.jobs", h("section.stack", listError, actError, list, none), submission(refresh));
 }
 
-export const reportScreen = () => h("p");
+export function reportScreen(id, signal) {
+  const frame = h("iframe", { src: "static/report.html", sandbox: "allow-same-origin", title: "Report", hidden: true });
+  const loaded = new Promise((resolve) => (frame.onload = resolve));
+  const [problem, waiting, downloads] = [errorLine(), h("p.muted", "Making the report…"), h("div.row.last")];
+  const download = (text, name, get) => button(text, () => attempt(problem, async () => saveBlob(await get(), name)));
+
+  attempt(problem, async () => {
+    const [job, page] = await Promise.all([getJson(`jobs/${id}`, { signal }), getBlob(`web/runs/${id}/report`, { signal }), loaded]);
+    // The one place where markup is parsed: the server has escaped it, and the frame can neither run nor load anything.
+    frame.contentDocument.documentElement.innerHTML = await page.text();
+    frame.hidden = false;
+    fill(
+      downloads,
+      download("Save the report", "report.html", () => page),
+      download("Results", "results.jsonl", () => getBlob(`jobs/${id}/results`)),
+      job.kind === "audit" && job.state === "done" && download("Suspects", "suspects.csv", () => getBlob(`jobs/${id}/suspects`)),
+      job.kind !== "evaluate" && h("a.button.primary", { href: `#/review/${id}` }, "Review"),
+    );
+  }).then(() => waiting.remove());
+  return h("div.stack.report", h("div.row", h("a", { href: "#/jobs" }, "← Jobs"), waiting, downloads), problem, frame);
+}

@@ -28,7 +28,7 @@ export async function reviewScreen(id, signal) {
   const byClass = button("Any class", filterByClass);
   const [back, forward] = [keyed("P", "Previous", () => press("p")), keyed("N", "Next", () => press("n"))];
   const undoButton = keyed("U", "Undo", undo, { disabled: true });
-  const help = () => exportHelp(base, run.export, outbox.flush);
+  const help = () => exportHelp(base, run, outbox.flush);
   const exporting = h("dialog", { "aria-label": "Export" }, h("div.stack", h("div.row", h("h2", "Export"), button("Close", () => exporting.close(), { class: "quiet last" })), help()));
   // Arrow keys step through a closed list and change it each time, so the focus must stay there.
   let keyboard = false;
@@ -167,7 +167,9 @@ export async function reviewScreen(id, signal) {
   function onKey(event) {
     keyboard = true;
     if (document.querySelector("dialog[open]") || event.target.matches("select") || event.altKey) return;
-    const [key, chord] = [event.key.toLowerCase(), event.ctrlKey || event.metaKey];
+    // On a keyboard without Latin letters, a key goes by its place.
+    const key = (/^[ -~]/.test(event.key) ? event.key : event.code.replace(/^(Key|Digit)/, "")).toLowerCase();
+    const chord = event.ctrlKey || event.metaKey;
     if (chord ? key !== "z" || event.shiftKey : event.repeat && !key.startsWith("arrow")) return;
     if (press(chord ? "u" : key)) event.preventDefault();
   }

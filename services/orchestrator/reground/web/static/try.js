@@ -1,7 +1,7 @@
 // Try: name the regions of one photo, or locate a phrase in it.
 
 import { call, getBlob, getJson } from "./api.js";
-import { classChoice, methodChoice } from "./choices.js";
+import { FREE_TEXT, classChoice, methodChoice } from "./choices.js";
 import { dialogue } from "./dialogue.js";
 import { attempt, badge, button, errorLine, field, fill, form, h, percent, showBlob } from "./dom.js";
 import { colourOf, createStage } from "./stage.js";
@@ -31,7 +31,7 @@ const dataUrl = (blob) =>
 function build(samples) {
   let photo, regions = [], location = null, working = new AbortController();
   const stage = createStage(add);
-  const [classes, method] = [classChoice("None: free text"), methodChoice()];
+  const [classes, method] = [classChoice(FREE_TEXT), methodChoice()];
   const [photoError, groundError, locateError] = [errorLine(), errorLine(), errorLine()];
   const [list, found, remark, size] = [h("ol.regions"), h("div", { role: "status" }), h("p.muted", { role: "status" }), h("span.muted")];
   const picker = h("input", { type: "file", accept: "image/*,.tif,.tiff", hidden: true, onchange: pick });
