@@ -29,14 +29,14 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def eventually(check, seconds=120):
+def eventually(check, seconds=120, pause=0.05):
     """The first true value of `check`. The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(httpx.TransportError):
             if value := check():
                 return value
-        time.sleep(0.05)
+        time.sleep(pause)
     raise TimeoutError("it never happened")
 
 

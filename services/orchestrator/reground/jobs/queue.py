@@ -4,6 +4,7 @@ pydocket has no priorities, so calls and the steps of jobs each have a docket, a
 """
 
 import asyncio
+import logging
 import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
@@ -33,7 +34,10 @@ CALL_SECONDS = 30
 """How long a call's keys outlive the last sign of its caller."""
 CALL_ATTEMPTS = 2
 SILENT_BEATS = 3
-CONNECT_BEATS = 5
+CONNECT_BEATS = 4
+
+# Nothing here uses its strikes, and it would repeat every outage that the rest reports.
+logging.getLogger("docket.strikelist").disabled = True
 
 
 class Queue:
