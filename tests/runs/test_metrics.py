@@ -120,13 +120,19 @@ def test_against_scikit_learn(seed):
 def test_intervals_go_by_images(images):
     """Ten copies of each image's region are no more evidence than one."""
     right = np.arange(images) % 2
-    low, high = Bootstrap(np.arange(images).repeat(10)).mean(right.repeat(10)).interval
+    low, high = Bootstrap(np.arange(images).repeat(10)).share(right.repeat(10)).interval
     assert (high - low) / 2 == approx(1.96 * 0.5 / images**0.5, rel=0.12)
 
 
 def test_one_image_and_none_have_no_interval():
     assert summary_of([[region(1, 0, [0]), region(2, 0, [1])]])["accuracy_interval"] is None
     assert summary_of([])["accuracy"] is None
+
+
+def test_no_error_in_a_few_images_is_no_certainty():
+    summary = summary_of([[region(1, 0, [0]), region(2, 1, [0])], [region(1, 0, [0]), region(2, 1, [0])]])
+    low, high = (row["accuracy_interval"] for row in summary["by_class"])
+    assert (*low, *high) == approx((0.025**0.5, 1, 0, 1 - 0.025**0.5))
 
 
 def test_a_paired_interval_sees_a_small_steady_gain():
@@ -164,7 +170,7 @@ def test_the_pointing_game_on_phrases(reground):
     assert [summary[name] for name in ("regions", "failed", "accuracy", "centre_accuracy")] == [4, 1, 0.5, 0]
     assert summary["equivalent_correlation"] == approx(1) and summary["self_consistency"] > 1
     reground("report", "run", "run")
-    assert "self-consistency, less the first" in Path("run/report.html").read_text()
+    assert "difference: self-consistency" in Path("run/report.html").read_text()
     with pytest.raises(Exception, match=r"locate_layers \(was None, now 3"):
         reground("evaluate", "data", "--out", "run", "--locate-layers", "3")
 

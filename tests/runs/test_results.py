@@ -155,7 +155,7 @@ def test_a_report_stands_alone_needs_no_model_and_keeps_text_as_text(reground, f
     reground("audit", DATASET, "--out", "audit")
     reground("label", DATASET, "--out", "free")
     fake_vlm.prompts = []
-    assert "accuracy, less the first run's" in reground("report", "<i>", "som", "audit", "free", "--out", "all.html")
+    assert "difference: accuracy" in reground("report", "<i>", "som", "audit", "free", "--out", "all.html")
     page = Path("all.html").read_text()
     assert not fake_vlm.prompts
     assert page.count("<svg") == 3 and "Wrong to right" in page and "agent: som" in page

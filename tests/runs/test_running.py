@@ -1,8 +1,10 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,7 +17,7 @@ from reground_core.settings import Settings
 
 from tests.datasets.samples import put
 from tests.fakes import FakeVLM, fake_stack
-from tests.runs.scenes import CLASSES, DATASET, coco, finished, read, sheet, start
+from tests.runs.scenes import CLASSES, DATASET, coco, finished, read, sam, sheet, start
 
 
 def test_evaluate_counts_crowds_small_regions_and_failures(reground, fake_vlm):
@@ -100,14 +102,18 @@ def test_a_folder_in_other_use_is_refused(reground):
         reground("audit", DATASET, "--out", "run")
 
 
-def test_a_killed_run_resumes(reground):
+@pytest.mark.parametrize(("how", "code"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
+def test_a_stopped_run_resumes(reground, how, code):
     coco(images=30)
     environment = os.environ | {"FAKE_LATENCY": "0.05", "PYTHONPATH": str(Path(__file__).parents[2])}
     command = [sys.executable, "-m", "tests.fakes", "evaluate", DATASET, "--out", "run"]
-    with subprocess.Popen(command, env=environment) as process:
+    # A shell starts a background job with Ctrl-C ignored, and children inherit that.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, env=environment, preexec_fn=heed) as process:
         while process.poll() is None and not list(Path().glob("run/results/*/*.json")):
             time.sleep(0.01)
-        process.kill()
+        process.send_signal(how)
+    assert process.returncode == code
     kept = {file: file.read_bytes() for file in Path().glob("run/results/*/*.json")}
     assert 0 < len(kept) < 30
     assert "Resuming" in reground("evaluate", DATASET, "--out", "run")
@@ -186,6 +192,14 @@ def test_an_audit_lists_the_wrong_label_first_and_keeps_text_as_text(reground):
     assert list(rows[0].values())[:4] == ["1.png", "12", "'=1+1", "blue"]
     assert float(rows[0]["score"]) > 0.5 > float(rows[1]["score"])
     assert (rows[-1]["region_id"], rows[-1]["score"]) == ("1", "")
+
+
+def test_a_file_name_that_is_not_text_is_refused_by_name(reground):
+    sam(images=1)
+    for folder, suffix in (("masks", "json"), ("photos", "png")):
+        Path(folder, f"0.{suffix}").rename(os.fsdecode(f"{folder}/caf\xe9.{suffix}".encode("latin-1")))
+    with pytest.raises(InputError, match=r"caf.*is not UTF-8"):
+        reground("label", "masks", "--images", "photos", "--out", "run")
 
 
 def test_a_class_that_is_not_offered_counts_as_wrong(reground):

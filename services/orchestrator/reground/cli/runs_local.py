@@ -33,11 +33,10 @@ def run_here(settings: Settings, spec: RunSpec, out: Path) -> None:
     with exclusively(out):
         introduce(source)
         [runner] = finish(lambda: _start(out, source, settings), settings)
-        if source.problems:
-            (out / "problems.txt").write_text("\n".join(_problems(source)) + "\n", "utf-8", "backslashreplace")
         summary = write_summary(runner.run)
     print_summaries({out.name: summary})
-    if summary["failed"] == summary["regions"]:
+    # A model whose replies never parse has been measured all the same.
+    if summary["failed"] == summary["regions"] and not (spec.kind == "evaluate" and summary.get("replies")):
         raise InputError(f"every region failed: {next(iter(summary['errors']))}")
     say(f"Next: reground {'report' if spec.kind == 'evaluate' else 'review'} {out}")
 
@@ -64,7 +63,7 @@ def introduce(source: Source) -> None:
     if problems := _problems(source):
         say(f"Broken records: {len(problems):,}\n" + "\n".join(f"  {line}" for line in problems[:LISTED_PROBLEMS]))
     if len(problems) > LISTED_PROBLEMS:
-        say(f"  and {len(problems) - LISTED_PROBLEMS:,} more, which will be in the run's problems.txt")
+        say(f"  and {len(problems) - LISTED_PROBLEMS:,} more; a run lists them all in its problems.txt")
 
 
 def finish(start: Callable[[], Awaitable[Sequence[Runner]]], settings: Settings) -> Sequence[Runner]:
@@ -85,7 +84,12 @@ def finish(start: Callable[[], Awaitable[Sequence[Runner]]], settings: Settings)
 
 
 async def _start(out: Path, source: Source, settings: Settings) -> list[Runner]:
-    return [await Runner.start(out, source, build_stack(settings), settings)]
+    runner = await Runner.start(out, source, build_stack(settings), settings)
+    if problems := _problems(source):
+        (out / "problems.txt").write_text("\n".join(problems) + "\n", "utf-8", "backslashreplace")
+    else:
+        (out / "problems.txt").unlink(missing_ok=True)
+    return [runner]
 
 
 async def _advance(runners: Sequence[Runner], at_once: int) -> None:

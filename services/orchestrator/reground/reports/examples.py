@@ -37,7 +37,9 @@ def examples(study: Study) -> Iterator[Example]:
     if source is None or not len(table):
         return
     # Of pooled seeds, the first one's rows are those of `study.run`.
-    free = (table["image"] < study.run.progress().images_done) & (table["failed"] == 0)
+    free = table["image"] < study.run.progress().images_done
+    # A region that failed after a model had replied has a dialogue worth seeing.
+    free &= (table["failed"] == 0) | (table["calls 0"] > 0 if study.run.settings.setup else False)
     for why, rows, count in _kinds(table):
         for row in rows[free[rows]][:count]:
             free[row] = False
@@ -94,7 +96,7 @@ def _pointed(photo: Photo, record: PhraseRecord) -> Image.Image:
     for box_xyxy in record.boxes_xyxy:
         draw.rectangle((np.sort(np.reshape(box_xyxy, (2, 2)), 0) * scale).ravel().tolist(), outline="lime", width=2)
     if record.point_xy:
-        draw.circle((record.point_xy * scale).tolist(), 6, "red", "white", 2)
+        draw.circle(np.multiply(record.point_xy, scale).tolist(), 6, "red", "white", 2)
     return picture
 
 

@@ -70,5 +70,5 @@ def _cells(summary: Summary, paired: Summary | None) -> Iterator[tuple[str, str]
     tokens = summary.get("input_tokens", 0) + summary.get("output_tokens", 0)
     yield "tokens a region", f"{tokens / regions:,.0f}" if tokens else ""
     yield "seconds a region", f"{summary['seconds'] / regions:.2f}" if regions and not summary["shares_rounds"] else ""
-    yield "regions shared with the first run", f"{paired['regions']:,}" if paired else ""
-    yield from ((f"{title}, less the first run's", rate(paired, name, True)) for name, title in NAMES.items())
+    yield "paired with the first run", f"{paired['regions']:,} regions" if paired else ""
+    yield from ((f"difference: {title}", rate(paired, name, True)) for name, title in NAMES.items())

@@ -9,16 +9,19 @@ from rich.text import Text
 
 from reground.reports.figures import Summary, rate, rows, warnings
 
-RUNS_ABREAST = 3
+COLUMN_WIDTH = 26
 
 
 def print_summaries(summaries: Mapping[str, Summary], paired: Mapping[str, Summary | None] | None = None) -> None:
     figures, names = rows(summaries, paired), list(summaries)
-    for start in range(0, len(names), RUNS_ABREAST):
-        part = slice(start, start + RUNS_ABREAST)
-        table = Table("", box=box.SIMPLE_HEAD, caption="95% intervals, over images")
+    abreast = max(Console().width // COLUMN_WIDTH - 1, 1)
+    for start in range(0, len(names), abreast):
+        part = slice(start, start + abreast)
+        table = Table("", box=box.SIMPLE_HEAD, caption="95% intervals, over images", pad_edge=False)
         for name in names[part]:
-            table.add_column(Text(name), overflow="fold")
+            table.add_column(
+                Text(name), overflow="fold", min_width=max(len(cells[names.index(name)]) for cells in figures.values())
+            )
         for title, cells in figures.items():
             if any(cells[part]):
                 table.add_row(title, *cells[part])

@@ -14,6 +14,8 @@ GROUPS = 2000
 class Estimate:
     draws: np.ndarray
     """The sample's own value, then one for each resample; NaN where it is undefined."""
+    images: int | None = None
+    """For a share, the images that it rests on."""
 
     @property
     def value(self) -> float | None:
@@ -21,6 +23,12 @@ class Estimate:
 
     @property
     def interval(self) -> list[float] | None:
+        if self.images == 1:
+            return None
+        if self.images and self.value in (0, 1):
+            # Every resample of all or none is the same. This is the exact interval, with an image as one trial.
+            reach = 0.025 ** (1 / self.images)
+            return [reach, 1.0] if self.value else [0.0, 1 - reach]
         draws = self.draws[1:][np.isfinite(self.draws[1:])]
         return np.percentile(draws, [2.5, 97.5]).tolist() if len(draws) and self.value is not None else None
 
@@ -46,9 +54,18 @@ class Bootstrap:
     def ratio(self, above: ArrayLike, below: ArrayLike) -> Estimate:
         return Estimate(_divide(self.total(above), self.total(below)))
 
-    def mean(self, values: np.ndarray, among: np.ndarray | None = None) -> Estimate:
-        among = np.ones(len(values)) if among is None else among
-        return self.ratio(values * among, among)
+    def mean(self, values: np.ndarray) -> Estimate:
+        return self.ratio(values, np.ones(len(values)))
+
+    def share(self, hits: np.ndarray, among: np.ndarray | None = None) -> Estimate:
+        among = np.ones(len(hits)) if among is None else among
+        return Estimate(self.ratio(hits * among, among).draws, len(np.unique(self._groups[among > 0])))
+
+    def shares(self, hits: np.ndarray, kinds: np.ndarray) -> list[Estimate]:
+        """One for each kind of row."""
+        rates = _divide(self.totals(hits, kinds), self.totals(np.ones(len(hits)), kinds))
+        images = np.bincount(np.unique(kinds * self._count + self._groups) // self._count, minlength=rates.shape[1])
+        return [Estimate(draws, int(count)) for draws, count in zip(rates.T, images, strict=True)]
 
     def totals(self, values: ArrayLike, kinds: np.ndarray) -> np.ndarray:
         """(draws, kinds): the values added up for each kind of row."""
@@ -60,8 +77,8 @@ class Bootstrap:
     def macro(self, values: np.ndarray, kinds: np.ndarray) -> Estimate:
         """The mean of each kind's mean, over the kinds that a draw holds."""
         counts = self.totals(np.ones(len(values)), kinds)
-        return Estimate(_divide((self.totals(values, kinds) / counts.clip(1)).sum(1), (counts > 0).sum(1)))
+        return Estimate(_divide((self.totals(values, kinds) / counts.clip(1)).sum(1), (counts > 0).sum(1)), self._count)
 
 
 def _divide(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    return np.divide(above, below, out=np.full(len(above), np.nan), where=below != 0)
+    return np.divide(above, below, out=np.full(above.shape, np.nan), where=below != 0)

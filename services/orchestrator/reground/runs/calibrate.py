@@ -62,7 +62,10 @@ def calibrate(runs: Sequence[Run], precision: float, cautious: bool = False) -> 
     at = np.flatnonzero(reached >= precision)[-1]
     verified = (approved > 0) & (confidence >= thresholds[at])
     # Resampling sees that an image's regions err together, and the exact interval that no error in few proves little.
-    ends = [*_exact(hits[at], kept[at]), *(Bootstrap(images[known]).mean(right[known], verified[known]).interval or ())]
+    ends = [
+        *_exact(hits[at], kept[at]),
+        *(Bootstrap(images[known]).share(right[known], verified[known]).interval or ()),
+    ]
     calibration = Calibration(
         setup=setup,
         threshold=thresholds[at],

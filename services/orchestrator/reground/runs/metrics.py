@@ -29,7 +29,7 @@ def measure(table: Table) -> dict[str, Any]:
     }
     if table.settings.locator:
         return figures | {f"{name}_pairs": int(table[f"{name} pairs"].sum()) for name in ("equivalent", "different")}
-    by_round = [draws.mean(table[f"right {round}"]) for round in range(table.rounds + 1)]
+    by_round = [draws.share(table[f"right {round}"]) for round in range(table.rounds + 1)]
     calls = np.cumsum([table[f"calls {round}"].sum() for round in range(table.rounds + 1)])
     first, truth = table["right 0"], table["given"]
     classes = table.settings.vocabulary.categories if table.settings.vocabulary else ()
@@ -59,26 +59,26 @@ def estimates(table: Table, draws: Bootstrap) -> dict[str, Estimate]:
     if table.settings.locator:
         same, other = (draws.ratio(table[name], table[f"{name} pairs"]) for name in ("equivalent", "different"))
         return {
-            "accuracy": draws.mean(right),
-            "centre_accuracy": draws.mean(table["centre"]),
+            "accuracy": draws.share(right),
+            "centre_accuracy": draws.share(table["centre"]),
             "gain_over_centre": draws.mean(right - table["centre"]),
             "self_consistency": same - other,
             "equivalent_correlation": same,
             "different_correlation": other,
         }
-    found = {"verified_share": draws.mean(table["verified"])}
+    found = {"verified_share": draws.share(table["verified"])}
     if table.settings.kind == "audit":
-        found["agreement"] = draws.mean(right)
+        found["agreement"] = draws.share(right)
     if table.settings.kind != "evaluate":
         return found
     bins = (table["confidence"] * CONFIDENCE_BINS).astype(int).clip(0, CONFIDENCE_BINS - 1)
     gaps = np.abs(draws.totals(right - table["confidence"], bins)).sum(1)
     return {
-        "accuracy": draws.mean(right),
+        "accuracy": draws.share(right),
         "macro_accuracy": draws.macro(right, table["given"]),
         "gain": draws.mean(right - table["right 0"]),
         **found,
-        "verified_precision": draws.mean(right, table["verified"]),
+        "verified_precision": draws.share(right, table["verified"]),
         "calibration_error": Estimate(gaps / draws.total(np.ones(len(table))).clip(1)),
     }
 
@@ -115,7 +115,8 @@ def precision_curve(confidence: np.ndarray, right: np.ndarray) -> tuple[np.ndarr
 
 def _curve(confidence: np.ndarray, right: np.ndarray) -> list[dict[str, float]]:
     thresholds, kept, hits = precision_curve(confidence, right)
-    shown = np.unique(np.searchsorted(kept, np.linspace(0, len(right), CURVE_POINTS + 1)[1:])) if len(kept) else []
+    steps = np.linspace(0, len(right), CURVE_POINTS + 1)[1:]
+    shown = np.unique(np.searchsorted(kept, steps[steps > 0]))
     return [
         {
             "threshold": float(thresholds[i]),
@@ -151,17 +152,16 @@ def _answers(table: Table) -> list[dict[str, Any]]:
 
 
 def _by_class(table: Table, draws: Bootstrap) -> list[dict[str, Any]]:
-    counts, hits = (draws.totals(values, table["given"]) for values in (np.ones(len(table)), table["right"]))
-    rates = np.divide(hits, counts, out=np.full(counts.shape, np.nan), where=counts > 0)
+    counts, shares = np.bincount(table["given"]), draws.shares(table["right"], table["given"])
     return [
-        {"name": table.names[place], "regions": int(counts[0, place])} | _plain({"accuracy": Estimate(rates[:, place])})
-        for place in np.argsort(-counts[0], kind="stable")
-        if counts[0, place]
+        {"name": table.names[place], "regions": int(counts[place])} | _plain({"accuracy": shares[place]})
+        for place in np.argsort(-counts, kind="stable")
+        if counts[place]
     ]
 
 
 def _part(draws: Bootstrap, right: np.ndarray, among: np.ndarray) -> dict[str, Any]:
-    return {"regions": int(among.sum())} | _plain({"accuracy": draws.mean(right, among)})
+    return {"regions": int(among.sum())} | _plain({"accuracy": draws.share(right, among)})
 
 
 def _plain(found: dict[str, Estimate]) -> dict[str, Any]:

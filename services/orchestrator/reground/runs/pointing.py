@@ -35,7 +35,10 @@ def agreements(maps: Sequence[Sequence[Sequence[float]]], items: Sequence[Annota
     if len(distinct) < 2:
         return Agreement(), Agreement()
     size, smooth = (MAP_SIDE, MAP_SIDE), Image.Resampling.BILINEAR
-    rows = np.array([Image.fromarray(np.float32(heat)).resize(size, smooth) for heat in distinct.values()], float)
+    rows = np.array(
+        [Image.fromarray(np.nan_to_num(np.array(heat, np.float32))).resize(size, smooth) for heat in distinct.values()],
+        float,
+    )
     rows = rows.reshape(len(distinct), -1)
     rows -= rows.mean(1, keepdims=True)
     rows[rows.std(1) < FLAT] = 0

@@ -102,7 +102,7 @@ class ImageResult(ImageHeader):
     different: Agreement | None = None
 
     @property
-    def records(self) -> Sequence[RegionRecord] | Sequence[PhraseRecord]:
+    def records(self) -> Sequence[RegionRecord | PhraseRecord]:
         return self.regions or self.phrases
 
     def lines(self) -> Iterator[dict[str, Any]]:

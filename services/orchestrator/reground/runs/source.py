@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from reground_core.vocabulary import BUILT_IN, CLASS_FILE_SUFFIXES, Vocabulary, 
 from reground.runs.folder import Data, Run, Selection
 from reground.runs.records import Fingerprint, ImageHeader
 from reground.runs.spec import RunSpec
+
+SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -129,6 +132,8 @@ def open_source(spec: RunSpec, root: Path | None = None) -> Source:
             raise InputError(f"{dataset.path} has no labels to {spec.kind}: name its regions with `reground label`")
         vocabulary = vocabulary or dataset.vocabulary
     source = Source(spec, root, dataset, _select(dataset, spec), vocabulary, pointing)
+    if odd := next((entry.name for entry in source.entries if SURROGATE.search(entry.name)), None):
+        raise InputError(f"the image name {odd!a} is not UTF-8, so a run cannot store it: rename the file")
     if not source.total:
         causes = ", ".join(f"{count:,} {cause}" for cause, count in source.left_out.items())
         raise InputError(f"the selected images of {dataset.path} have no regions{causes and f' (left out: {causes})'}")
