@@ -103,6 +103,17 @@ def test_pages_turn_until_the_review_is_done(page, audit):
     assert (len(decided), decided[31], decided[52]) == (scenes.REGIONS, "purple", "blue")
 
 
+def test_the_next_page_is_fetched_ahead_and_no_picture_twice(page, audit):
+    asked = []
+    page.on("request", lambda request: "/pictures/" in request.url and asked.append(request.url))
+    with review(audit) as url:
+        with page.expect_response("**/pictures/7000003"):
+            page.goto(url)
+        press(page, "n")
+        expect(page.locator(".card img")).to_have_count(8)
+    assert len(asked) == len(set(asked)) == scenes.REGIONS
+
+
 def test_a_failed_save_is_shown_and_outlasts_the_tab_and_the_server(page, audit):
     with review(audit) as url:
         page.goto(url)

@@ -2,10 +2,11 @@
 
 import { h, percent } from "./dom.js";
 
-function check({ label, yes }) {
+/** A check names its view where that is not the round's usual one. */
+function check({ label, yes, view }, usualView) {
   const [state, word] = yes === null ? ["unsure", "no answer"] : yes >= 0.5 ? ["verified", "yes"] : ["failed", "no"];
   const sure = yes === null ? "" : ` ${percent(Math.max(yes, 1 - yes))}`;
-  return h("span.check", h("bdi", label), "? ", h("b", { "data-state": state }, word + sure));
+  return h("span.check", h("bdi", label), "? ", h("b", { "data-state": state }, word + sure), view && view !== usualView && h("span.muted", ` (${view})`));
 }
 
 function turn(who, view, ...said) {
@@ -15,7 +16,7 @@ function turn(who, view, ...said) {
 function round({ round, label, agent_view, verifier_view, replies, checks }) {
   const answer = h("bdi.strong", label ?? "no name");
   const written = replies.length > 0 && h("details", h("summary", "What it wrote"), replies.map((reply) => h("pre", reply)));
-  const verdicts = checks.length > 0 && turn("Verifier", verifier_view, checks.map(check));
+  const verdicts = checks.length > 0 && turn("Verifier", verifier_view, checks.map((asked) => check(asked, verifier_view)));
   // Where the agent was not asked again, the round's answer follows from its checks.
   const turns = agent_view ? [turn("Agent", agent_view, answer, written), verdicts] : [verdicts, turn("Answer", null, answer)];
   return h("li", h("span.round", `Round ${round}`), h("div", turns));

@@ -34,7 +34,7 @@ export function createPictures(base, signal) {
   return {
     /** Fetch these, each photo's regions together so that the server decodes it once, and forget the others. */
     keep(...pages) {
-      const ids = pages.flatMap((regions) => [...Map.groupBy(regions, (region) => region.image).values()].flat().map(({ id }) => id));
+      const ids = pages.flatMap((regions) => [...Map.groupBy(regions, (region) => region.image).values()].flat().map(({ id }) => String(id)));
       for (const path of pictures.keys()) if (!ids.includes(path)) pictures.delete(path);
       queue = [];
       for (const id of ids) want(id);
