@@ -28,6 +28,8 @@ SENSES = [
     ("hot_dog", 13, []),
     *((name, 6, []) for name in ("cat", "cattle", "dog", "umbrella", "kitchen", "sink", "ride", "knife", "group")),
     ("day", 28, []),
+    ("mouse rodent", 5, []),
+    ("trackball mouse", 6, []),
 ]
 REPLIES = {
     "Two men ride a red bicycle.": "two men; a red bicycle; a unicorn",
@@ -57,7 +59,9 @@ def folder(tmp_path):
 
 
 def embed(texts):
-    return np.array([{"velocipede": (0, 1), "vehicle": (0.6, 0.8)}.get(text, (1, 0)) for text in texts])
+    return np.array(
+        [{"velocipede": (0, 1), "vehicle": (0.6, 0.8), "wheel": (0.8, 0.6)}.get(text, (1, 0)) for text in texts]
+    )
 
 
 @pytest.mark.parametrize(
@@ -93,7 +97,7 @@ def test_a_bad_phrase_is_dropped(folder, listed, reason):
 
 def test_a_synonym_must_suit_its_caption(folder):
     phrase = find_phrase("a kitchen sink and two basins", "a kitchen sink", WordNet(folder))
-    assert list(filter(phrase.takes, ["basin", "kitchen basin", "waterworks", "washbowl"])) == ["washbowl"]
+    assert list(filter(phrase.takes, ["basin", "wash basin", "waterworks", "washbowl"])) == ["washbowl"]
 
 
 def test_replies_are_read_in_the_shapes_that_models_write():
@@ -110,6 +114,8 @@ def test_each_wrong_word_is_counted_with_its_reason(folder):
     assert bicycle == {"synonyms": ["bike"], "antonyms": [], "hypernyms": ["vehicle"], "meronyms": ["wheel"]}
     assert report.examples["synonyms", "embedding too far"] == ["bicycle: vehicle", "bicycle: velocipede"]
     assert report.examples["synonyms", "usually means something else"] == ["bicycle: wheel"]
+    assert lexicon.relate("mouse", ["a caption"], "")["synonyms"] == []
+    assert report.examples["synonyms", "the head is ambiguous"] == ["mouse: rodent"]
     assert report.examples["synonyms", "no common noun in WordNet"] == ["man: blorp"]
 
 

@@ -12,12 +12,16 @@ from reground_trainer.paraphrase.wordnet import Sense, WordNet
 Embed = Callable[[list[str]], np.ndarray]
 """Texts to unit vectors, (texts, width)."""
 
-# Least cosines, chosen on COCO train captions with all-mpnet-base-v2: for a name of the same WordNet sense, and for
-# one that is a step above or below it.
-SAME_SENSE = 0.55
-NEXT_SENSE = 0.7
+# All were chosen on COCO train captions, with all-mpnet-base-v2.
+# Least cosines between a head and its synonym: where there is a second witness, where WordNet alone says so, where the
+# model offers a word one step above or below, and where the word more often means something else.
+WITNESSED, SAME_SENSE, NEXT_SENSE, OTHER_SENSE = 0.25, 0.5, 0.7, 0.9
+# A word usually has a sense that takes this share of its uses.
+USUAL = 0.45
 # What a factor of e in a sense's frequency is worth, in cosine between its definition and the captions.
-FREQUENCY = 0.03
+FREQUENCY = 0.06
+# The head may as well have any sense that is this close to the best.
+DOUBT = 0.06
 LISTED = 8
 
 
@@ -29,8 +33,10 @@ class Lexicon:
 
     def relate(self, head: str, captions: Sequence[str], reply: str) -> dict[str, list[str]]:
         """The words of each relation, for the sense that `head` has in `captions`. The closest synonym is first."""
-        sense, said = self._sense(head, captions), read_relations(reply)
-        words = {"synonyms": self._synonyms(head, sense, said["synonyms"])}
+        said = read_relations(reply)
+        senses = self._senses(head, captions, said["synonyms"])
+        words = {"synonyms": self._synonyms(head, senses, said["synonyms"])}
+        sense = senses[0]
         for relation in RELATIONS[1:]:
             near = self.wordnet.related(sense, relation)
             allowed = {name for other in self._reach(sense, relation) for name in other.names}
@@ -53,34 +59,42 @@ class Lexicon:
         owners = {sense} | ancestors if relation == "meronyms" else {sense}
         return {other for owner in owners for other in self.wordnet.related(owner, relation)}
 
-    def _sense(self, head: str, captions: Sequence[str]) -> Sense:
-        """Captions tell the `toilet` that is a fixture from the one that is a room."""
-        uses = {sense: count for sense, count in self.wordnet.senses(head).items() if sense.visible}
-        senses = list(uses)[:5]
+    def _senses(self, head: str, captions: Sequence[str], said: Sequence[str]) -> list[Sense]:
+        """The sense that fits the captions best, and its rivals: they fit about as well, or the model named them."""
+        shares = self.wordnet.senses(head)
+        senses = [sense for sense in shares if sense.visible][:5]
+        # The `toilet` of a caption is the fixture, not the room that is named after it.
+        senses = [s for s in senses if not set(self.wordnet.related(s, "meronyms")) & (set(senses) - {s})] or senses
         if len(senses) == 1:
-            return senses[0]
+            return senses
         context = self.embed(list(captions)).mean(0)
         fit = self.embed([f"{head}: {sense.definition}" for sense in senses]) @ context / np.linalg.norm(context)
-        prior = np.log([(uses[sense] + 1) / rank for rank, sense in enumerate(senses, 1)])
-        return senses[int(np.argmax(fit + FREQUENCY * prior))]
+        fit = fit + FREQUENCY * np.log([shares[sense] for sense in senses])
+        order = np.argsort(-fit, kind="stable")
+        others = set(said) - set(senses[order[0]].names)
+        return [senses[at] for at in order if fit[at] >= fit.max() - DOUBT or senses[at].names[0] in others]
 
-    def _synonyms(self, head: str, sense: Sense, said: Sequence[str]) -> list[str]:
+    def _synonyms(self, head: str, senses: Sequence[Sense], said: Sequence[str]) -> list[str]:
+        sense, *rivals = senses
         said = [word if word in sense.names else self.wordnet.singular(word) or word for word in said]
         neighbours = {*self.wordnet.related(sense, "hypernyms"), *self.wordnet.related(sense, "hyponyms")}
         least = {}
-        for word in dict.fromkeys([*said, *(name for name in sense.names if name != head)]):
-            senses = self.wordnet.senses(word)
-            usual = next((other for other in senses if other.visible), None)
+        for word in dict.fromkeys([*said, *(name for name in sense.names if name != head and name.islower())]):
+            shares = self.wordnet.senses(word)
+            usual = {other for other, share in shares.items() if share >= USUAL}
             if word == head:
                 reason = "the head itself"
-            elif not senses:
+            elif not shares:
                 reason = "no common noun in WordNet"
-            elif sense not in senses and usual not in neighbours:
+            elif sense not in shares and not usual & neighbours:
                 reason = "another thing in WordNet"
-            elif usual != sense and word not in said:
-                reason = "usually means something else"
+            elif not shares.keys() >= set(rivals):
+                reason = "the head is ambiguous"
             else:
-                least[word] = SAME_SENSE if usual == sense else NEXT_SENSE
+                # Embeddings undervalue a name that spells the thing out, such as `adult male`.
+                spelt_out = " " in word and all(self.wordnet.is_common(part) for part in word.split())
+                same = WITNESSED if word in said or spelt_out else SAME_SENSE
+                least[word] = same if sense in usual else NEXT_SENSE if usual & neighbours else OTHER_SENSE
                 continue
             self.report.drop("synonyms", reason, f"{head}: {word}")
         if not least:
@@ -89,7 +103,8 @@ class Lexicon:
         kept = []
         for cosine, word in sorted(zip((vectors[1:] @ vectors[0]).tolist(), least, strict=True), reverse=True):
             if cosine < least[word]:
-                self.report.drop("synonyms", "embedding too far", f"{head}: {word}")
+                reason = "usually means something else" if least[word] == OTHER_SENSE else "embedding too far"
+                self.report.drop("synonyms", reason, f"{head}: {word}")
                 continue
             kept.append(word)
             self.report.kept["synonyms"] += 1

@@ -1,8 +1,8 @@
 """A language model in this process: causal or sequence-to-sequence, with or without a chat template."""
 
-import os
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -48,7 +48,8 @@ class LocalLLM:
             rows = tokenizer([task.document(text) for text in texts]).input_ids
         paired = model.config.is_encoder_decoder
         # The examples are most of each prompt. A causal model reads them once for the batch, so padding follows them.
-        shared = 0 if paired else len(os.path.commonprefix([row[:-1] for row in rows]))
+        columns = zip(*(row[:-1] for row in rows), strict=False)
+        shared = 0 if paired else sum(1 for _ in takewhile(lambda same: len(set(same)) == 1, columns))
         pad, width = tokenizer.pad_token_id or tokenizer.eos_token_id or 0, max(map(len, rows))
         ids = torch.full((len(rows), width), pad, device=model.device)
         mask = torch.zeros_like(ids)

@@ -12,6 +12,7 @@ _WORD = re.compile(r"\w+(?:['\u2019-]\w+)*")
 _ARTICLE = re.compile(r"\b(an?)(\s+)$", re.IGNORECASE)
 _ENGLISH = inflect.engine()
 _ENGLISH.defnoun("gentleman", "gentlemen")
+_ENGLISH.defnoun("veg", "veg")
 ONE = {"a", "an", "one", "this", "another", "each"}
 DETERMINERS = ONE | {"the", "some", "his", "her", "their", "its"}
 LINKS = {
@@ -27,6 +28,8 @@ NOT_OBJECTS = {
     *("air", "area", "back", "background", "bottom", "center", "corner", "front", "group", "image", "item", "middle"),
     *("object", "photo", "photograph", "picture", "piece", "row", "scene", "set", "side", "thing", "top", "view"),
 }
+# Of the uses of a noun, the share that must name something visible. A `trick` can be a person, but seldom is.
+LEAST_VISIBLE = 0.15
 
 
 class Dropped(Exception):
@@ -41,6 +44,7 @@ class Phrase:
     end: int
     head: str
     """In the singular. It is the last word or words of the phrase."""
+    after_noun: bool
 
     @property
     def text(self) -> str:
@@ -51,11 +55,12 @@ class Phrase:
         return self.caption[self.head_start : self.end].lower() != self.head or _only_plural(self.head)
 
     def takes(self, noun: str) -> bool:
-        """Not `a pants`, nor `a bathroom bathroom sink`; and `a tub` beside `a bathtub` is another tub."""
+        """Not `a pants`, nor `a dust cooking pan`; and `a tub` beside `a bathtub` is another tub."""
+        if (self.after_noun and " " in noun) or (_only_plural(noun) and not self._many):
+            return False
         rest = f"{self.caption[: self.head_start]} | {self.caption[self.end :]}".lower()
         said = re.search(rf"\b({re.escape(noun)}|{re.escape(plural(noun))})\b", rest)
-        attributes = self.caption[self.start : self.head_start].lower().split()
-        return not said and set(attributes).isdisjoint(noun.split()) and (self._many or not _only_plural(noun))
+        return not said
 
     def substitute(self, noun: str) -> tuple[str, str]:
         """The phrase and the caption with `noun` for the head, in its number and case, after the right article."""
@@ -70,8 +75,9 @@ class Phrase:
 
 
 def plural(noun: str) -> str:
-    *first, last = noun.split()
-    return noun if _only_plural(noun) else " ".join([*first, _ENGLISH.plural_noun(last)])
+    main, of, rest = noun.partition(" of ")
+    *first, last = main.split()
+    return noun if _only_plural(main) else " ".join([*first, _ENGLISH.plural_noun(last)]) + of + rest
 
 
 def _only_plural(noun: str) -> bool:
@@ -112,12 +118,12 @@ def find_phrase(caption: str, listed: str, wordnet: WordNet) -> Phrase:
     for head_start in range(max(first, end - 3), end):
         head = wordnet.singular(" ".join(words[head_start:end]))
         if head and not _merely_described(head, wordnet):
-            if head in NOT_OBJECTS or not any(sense.visible for sense in wordnet.senses(head)):
+            visible = sum(share for sense, share in wordnet.senses(head).items() if sense.visible)
+            if head in NOT_OBJECTS or visible < LEAST_VISIBLE:
                 raise Dropped("not a visible object")
             if " " in head or _is_noun(words[end - 1], wordnet):
-                return Phrase(
-                    caption, matches[start].start(), matches[head_start].start(), matches[end - 1].end(), head
-                )
+                places = matches[start].start(), matches[head_start].start(), matches[end - 1].end()
+                return Phrase(caption, *places, head, head_start > first and _is_noun(words[head_start - 1], wordnet))
     raise Dropped("no head noun")
 
 

@@ -14,6 +14,7 @@ POINTERS = {"antonyms": "!", "hypernyms": "@", "hyponyms": "~", "meronyms": "%p"
 # objects, people, plants and substances.
 VISIBLE = {3, 5, 6, 8, 13, 17, 18, 20, 27}
 PARTS_OF_SPEECH = {"1": "noun", "2": "verb", "3": "adjective", "4": "adverb", "5": "adjective"}
+COMMON = 5
 PLURALS = (("s", ""), ("es", ""), ("ies", "y"), ("men", "man"))
 
 
@@ -57,10 +58,14 @@ class WordNet:
         """How often WordNet's tagged corpus has the word as a noun, verb, adjective or adverb."""
         return self._uses[word, part_of_speech]
 
-    def senses(self, noun: str) -> dict[Sense, int]:
-        """Each sense that is no proper name, the commonest first, with its count in the corpus."""
-        senses = enumerate(map(self._sense, self._index.get(noun, ())), 1)
-        return {sense: self._sense_uses[noun, number] for number, sense in senses if noun in sense.names}
+    def is_common(self, word: str) -> bool:
+        return self.uses(word, "noun") + self.uses(word, "adjective") >= COMMON
+
+    def senses(self, noun: str) -> dict[Sense, float]:
+        """Each sense that is no proper name, with its share of the uses. Its rank stands in where counts are few."""
+        ranked = enumerate(map(self._sense, self._index.get(noun, ())), 1)
+        uses = {sense: self._sense_uses[noun, rank] + 1 / rank for rank, sense in ranked if noun in sense.names}
+        return {sense: count / sum(uses.values()) for sense, count in uses.items()}
 
     def related(self, sense: Sense, relation: str) -> list[Sense]:
         return [self._sense(id) for symbol, id in sense.pointers if symbol == POINTERS[relation]]

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
 from reground_core.errors import ModelError
 from reground_core.vlm import CannotScoreError, Generated, Prompt, Sampling, Scored
@@ -50,7 +51,7 @@ class VllmVLM:
     async def _continue(self, prompt: Prompt, sampling: Sampling) -> Generated:
         conversation = await self._conversation(prompt)
         tokens = conversation.chat.trie(prompt).prompt
-        body = {"temperature": sampling.temperature, "top_p": sampling.top_p, "max_tokens": sampling.max_tokens}
+        body: dict[str, Any] = {name: getattr(sampling, name) for name in ("temperature", "top_p", "max_tokens")}
         body |= {"stop": [sampling.stop], "include_stop_str_in_output": True} if sampling.stop else {}
         # vLLM refuses several greedy samples, which would all be the same.
         wanted = sampling.samples if sampling.temperature else 1
