@@ -21,7 +21,8 @@ OPEN_REVIEWS = 4
 def router(runs_dir: Path) -> APIRouter:
     store, routes = JobStore(runs_dir), APIRouter(include_in_schema=False)
 
-    @cached(LRUCache(OPEN_REVIEWS), condition=threading.Condition())
+    # A resume may find images that were missing, so it opens the dataset anew.
+    @cached(LRUCache(OPEN_REVIEWS), key=lambda id: (id, store.read(id).started), condition=threading.Condition())
     def find(id: str) -> Review:
         return Review(store.folder(id))
 

@@ -48,7 +48,7 @@ class Review:
             "key": self.key,
             "kind": settings.kind,
             "calibrated": settings.calibrated,
-            "title": f"{settings.kind.capitalize()} of {self.source.dataset.path.name}",
+            "title": f"{'Audit of' if settings.kind == 'audit' else 'Labels for'} {self.source.dataset.path.name}",
             "classes": classes and [item.model_dump(include={"name", "description"}) for item in classes],
             "export": self._export_command(),
         }

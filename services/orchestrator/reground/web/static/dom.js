@@ -32,6 +32,7 @@ export const field = (text, control) => h("label", text, control);
 export const badge = (state, text = state) => h("span.badge", { "data-state": state }, text.replace("_", " "));
 export const percent = (fraction) => `${Math.round(fraction * 100)}%`;
 export const count = (number, noun) => number.toLocaleString("en") + (noun ? ` ${noun}${number === 1 ? "" : "s"}` : "");
+export const loadingLine = () => h("div.empty.muted.loading", "Loading…");
 export const errorLine = () => h("p.error", { role: "alert" });
 
 /** `options` maps each value to its text. */

@@ -1,7 +1,7 @@
 // The address's fragment picks the screen. A screen gets a signal that fires when the user leaves it.
 
 import { getJson } from "./api.js";
-import { attempt, errorLine, fill } from "./dom.js";
+import { attempt, errorLine, fill, loadingLine } from "./dom.js";
 import { jobsScreen, reportScreen } from "./jobs.js";
 import { reviewScreen } from "./review.js";
 import { tryScreen } from "./try.js";
@@ -24,7 +24,7 @@ function route() {
   leaving?.abort();
   const { signal } = (leaving = new AbortController());
   const problem = errorLine();
-  fill(main, problem);
+  fill(main, problem, loadingLine());
   attempt(problem, async () => {
     const element = await screen(signal);
     if (!signal.aborted) fill(main, element);

@@ -2,7 +2,7 @@
 
 import { getJson } from "./api.js";
 import { cardContent, detail, keyed, outcome } from "./cards.js";
-import { attempt, button, count, errorLine, field, fill, h, select } from "./dom.js";
+import { attempt, button, count, errorLine, field, fill, h, loadingLine, select } from "./dom.js";
 import { exportHelp } from "./export.js";
 import { createOutbox } from "./outbox.js";
 import { createPicker } from "./picker.js";
@@ -21,7 +21,7 @@ export async function reviewScreen(id, signal) {
   let page = { regions: [] }, cards = [], current = 0, whole = false, category = null, loading = null;
 
   const problem = errorLine();
-  const [sheet, side] = [h("div.sheet", { role: "listbox", "aria-label": "Regions" }), h("aside.panel", { "aria-label": "The chosen region" })];
+  const [sheet, side] = [h("div.sheet", { role: "listbox", "aria-label": "Regions" }, loadingLine()), h("aside.panel", { "aria-label": "The chosen region", hidden: true })];
   const [bar, tally, saved, range] = [h("progress", { "aria-label": "Reviewed" }), h("span.tally"), h("span.saved.muted"), h("span.muted")];
   const [banner, last] = [h("div.banner.row", { role: "alert", hidden: true }), h("span.muted.recent", { role: "status" })];
   const [show, answer] = [SHOW, ANSWERS].map((options) => select(options, { onchange: () => load({}, { focus: !keyboard }) }));
