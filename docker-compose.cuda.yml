@@ -15,6 +15,7 @@ services:
   models: *gpu
   trainer: *gpu
 
-  worker:
+  worker: &in-flight
     environment:
       REGROUND_WORKER_IMAGES: ${REGROUND_WORKER_IMAGES:-8}
+  orchestrator: *in-flight

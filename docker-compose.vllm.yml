@@ -50,6 +50,7 @@ services:
   orchestrator:
     environment:
       REGROUND_MODEL: *model
+      REGROUND_WORKER_IMAGES: ${REGROUND_WORKER_IMAGES:-8}
 
 networks:
   vllm:

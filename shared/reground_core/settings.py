@@ -34,8 +34,8 @@ class Settings(BaseSettings, Options):
     backend: Backend = "transformers"
     vlm_url: str | None = None
     vlm_api_key: SecretStr | None = None
-    vlm_timeout: float = 120
-    vlm_concurrency: int = 16
+    vlm_timeout: float = Field(120, gt=0)
+    vlm_concurrency: int = Field(16, ge=1)
 
     agent_model: str | None = None
     agent_backend: Backend | None = None
@@ -56,7 +56,7 @@ class Settings(BaseSettings, Options):
     device: str | None = None
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
     trust_remote_code: bool = False
-    cache_megabytes: int = 600
+    cache_megabytes: int = Field(600, ge=0)
 
     server: str | None = None
     agent_url: str | None = None

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import httpx
 import pytest
 from reground.api.server import build_app
-from reground_core.errors import ModelError, UnavailableError
+from reground_core.errors import ModelError, RegroundError, UnavailableError
 from reground_core.settings import Settings
 
 from tests import fakes
@@ -215,7 +215,9 @@ async def test_bad_images_fail_alone_and_resume_tries_them_again(serving, tmp_pa
         assert (await reaches(http, id))["summary"]["failed"] == 4
 
 
-@pytest.mark.parametrize(("error", "field"), [(UnavailableError, "waiting"), (ModelError, "error")])
+@pytest.mark.parametrize(
+    ("error", "field"), [(UnavailableError, "waiting"), (RegroundError, "waiting"), (ModelError, "error")]
+)
 async def test_trouble_with_a_model_uses_up_no_region(serving, vlm, tmp_path, monkeypatch, error, field):
     async def refuse(*_):
         raise error("the model's server says no")
@@ -226,7 +228,7 @@ async def test_trouble_with_a_model_uses_up_no_region(serving, vlm, tmp_path, mo
         id = await submit(http)
         job = await reaches(http, id, lambda job: job[field])
         assert (job[field], job["done"]) == ("the model's server says no", 0)
-        assert job["state"] == ("running" if error is UnavailableError else "failed")
+        assert job["state"] == ("running" if field == "waiting" else "failed")
         monkeypatch.undo()
         await http.post(f"/jobs/{id}/resume")
         job = await reaches(http, id)

@@ -138,22 +138,28 @@ def test_ctrl_c_leaves_the_job_running_and_says_how_to_follow_it(cluster, hold, 
     assert (tmp_path / "out/suspects.csv").read_text().startswith("image,region_id,given,suggested,score")
 
 
-def test_an_image_that_keeps_killing_its_worker_fails_alone(tmp_path):
+@pytest.mark.parametrize("victim", ["worker", "models"])
+def test_an_image_that_keeps_killing_a_process_fails_alone(tmp_path, victim):
     write_stripes(tmp_path / "data", 6, marked={2: FATAL})
     with Cluster(tmp_path, lease_seconds=1) as cluster:
         cluster.redis()
-        cluster.start("worker", "worker", module=FAULTY)
+        if victim == "worker":
+            cluster.start("worker", "worker", module=FAULTY)
+        else:
+            models = cluster.start("models", "serve", "agent", "verifier", module=FAULTY)
+            for name in ("one", "other"):
+                cluster.start(name, "worker", agent_url=models, verifier_url=models)
         cluster.ready(url := cluster.start("orchestrator", "serve", "orchestrator"))
         with Client(url) as client:
             id, deaths = client.submit("evaluate", "instances.json").id, []
 
             def revive():
-                if (code := cluster.running["worker"].poll()) is not None:
+                if (code := cluster.running[victim].poll()) is not None:
                     deaths.append(code)
-                    cluster.restart("worker")
+                    cluster.restart(victim)
                 return client.job(id).state == "done"
 
             eventually(revive)
             failures = [(line["image"], line["error"]) for line in client.results(id) if line["status"] == "failed"]
-    assert failures == [("2.png", "3 workers died on this image")] * 4
+    assert failures == [("2.png", "it ended a worker or model 3 times")] * 4
     assert deaths == [-signal.SIGKILL] * 3

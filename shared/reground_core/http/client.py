@@ -28,6 +28,10 @@ T = TypeVar("T")
 TIMEOUT = httpx.Timeout(1800, connect=5)
 
 
+class DroppedError(UnavailableError):
+    """The service took the call and went away. The call itself may be what ended it."""
+
+
 def connection(url: str, api_key: str | None) -> dict[str, Any]:
     """Arguments for an httpx client, plain or async."""
     try:
@@ -47,7 +51,8 @@ def reaching(url: httpx.URL) -> Iterator[None]:
         yield
     except httpx.TransportError as error:
         cause = str(error) or type(error).__name__
-        raise UnavailableError(f"cannot reach {url.copy_with(userinfo=b'')}: {cause}") from None
+        kind = DroppedError if isinstance(error, httpx.ReadError | httpx.RemoteProtocolError) else UnavailableError
+        raise kind(f"cannot reach {url.copy_with(userinfo=b'')}: {cause}") from None
 
 
 def checked(response: httpx.Response) -> httpx.Response:
@@ -58,7 +63,7 @@ def checked(response: httpx.Response) -> httpx.Response:
         detail = json.loads(response.read())["detail"]
     except (ValueError, KeyError, TypeError):
         # Not one of ours: a proxy in front of a service that is down, or another program altogether.
-        kind = UnavailableError if response.status_code in (502, 503, 504) else ModelError
+        kind = UnavailableError if response.is_server_error else ModelError
         raise kind(f"{response.url.host} answered {response.status_code} {response.reason_phrase}") from None
     raise error_for(response.status_code, str(detail))
 

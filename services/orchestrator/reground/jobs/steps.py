@@ -10,14 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
+from filelock import AsyncFileLock
 from reground_core.errors import InputError, ModelError, UnavailableError
+from reground_core.http.client import DroppedError
 from reground_core.http.observe import note, reported, request_id
+from reground_core.regions import Region
 from reground_core.settings import Settings
+from reground_core.views import BLANK
 
 from reground.jobs.feeder import JOBS_AT_ONCE
 from reground.jobs.metrics import count_regions
-from reground.jobs.status import ACTIVE
-from reground.jobs.store import Job, JobStore, NoJobError
+from reground.jobs.store import Job, JobStore
 from reground.runs import ImageResult, Run, Runner, Source, open_source, write_summary
 from reground.stack import Stack
 
@@ -67,37 +70,36 @@ class Stepper:
         request_id.set(id if index is None else f"{id}:{index}")
         try:
             job = self._store.read(id)
+        except InputError as error:
+            return note("is REGROUND_RUNS_DIR the orchestrator's?", logging.WARNING, cause=str(error))
+        try:
             if job.state == "running" or (job.state == "queued" and index is None):
                 await self._attempt(job, index)
                 if job.waiting:
                     await self._change(job, waiting=None)
-        except NoJobError:
-            note("a job's folder is not here: is REGROUND_RUNS_DIR the orchestrator's?", logging.WARNING, job=id)
         except (UnavailableError, OSError) as error:
             # A model service may come back with another model, which starting the run again finds out.
             if id in self._opened:
                 self._opened[id].runner = None
             await asyncio.sleep(PAUSE_SECONDS)
-            if not self._store.read(id).waiting:
-                await asyncio.to_thread(self._store.change, id, ACTIVE, waiting=str(error))
+            if not job.waiting:
+                await self._change(job, waiting=str(error))
         except Exception as error:
             self._opened.pop(id, None)
-            cause = str(reported(error))
-            await asyncio.to_thread(self._store.change, id, ACTIVE, state="failed", error=cause, waiting=None)
+            await self._change(job, state="failed", error=str(reported(error)), waiting=None)
 
     async def _attempt(self, job: Job, index: int | None) -> None:
         if index is None:
             async with self._counted(job, "run") as exhausted:
-                if exhausted:
-                    raise InputError(f"{ATTEMPTS} workers died while they opened or summarised the run")
-                await (self._start(job) if job.state == "queued" else self._finish(job))
-            return
+                if not exhausted:
+                    return await (self._start(job) if job.state == "queued" else self._finish(job))
+            raise InputError(f"{ATTEMPTS} workers died while they opened or summarised the run")
         runner = await self._runner(job)
         if await asyncio.to_thread(runner.run.result, index):
-            return
+            return None
         async with self._counted(job, str(index)) as exhausted:
             if exhausted:
-                result = await asyncio.to_thread(runner.fail, index, f"{ATTEMPTS} workers died on this image")
+                result = await asyncio.to_thread(runner.fail, index, f"it ended a worker or model {ATTEMPTS} times")
             else:
                 result = await self._do(runner, index)
         count_regions("job", result.regions)
@@ -110,6 +112,7 @@ class Stepper:
                 raise
             except Exception as error:
                 cause = str(reported(error))
+        await _rule_out_outage(runner)
         return await asyncio.to_thread(runner.fail, index, cause)
 
     async def _start(self, job: Job) -> None:
@@ -146,18 +149,43 @@ class Stepper:
 
     @asynccontextmanager
     async def _counted(self, job: Job, step: str) -> AsyncIterator[bool]:
-        """Whether the step has used up its attempts. Only the death of a worker leaves one on record.
+        """Whether the step has used up its attempts. Only the death of a worker or a model service uses one.
 
-        A step with a record has the worker to itself, so that it takes no other image down with it again.
+        A step that has seen a death has its worker to itself, and no other such step of the job runs meanwhile, so
+        that it cannot use up the attempts of its neighbours.
         """
-        record = self._store.folder(job.id) / f"job.attempts.{step}"
+        folder = self._store.folder(job.id)
+        record = folder / f"job.attempts.{step}"
         deaths = record.stat().st_size if record.exists() else 0
         async with AsyncExitStack() as held:
             async with self._door:
                 for _ in range(self._settings.worker_images if deaths else 1):
                     await held.enter_async_context(self._slots)
+            if deaths:
+                await held.enter_async_context(AsyncFileLock(folder / ".suspect.lock"))
             record.write_bytes(b"x" * (deaths + 1))
             try:
                 yield deaths >= ATTEMPTS
+            except UnavailableError as error:
+                deaths += isinstance(error, DroppedError) and step.isdecimal()
+                raise
+            else:
+                deaths = 0
             finally:
-                record.unlink(missing_ok=True)
+                if deaths:
+                    record.write_bytes(b"x" * deaths)
+                else:
+                    record.unlink(missing_ok=True)
+
+
+async def _rule_out_outage(runner: Runner) -> None:
+    """A model that fails on a blank picture too is down, and no image is to blame."""
+    setup, vocabulary = runner.run.settings.setup, runner.run.settings.vocabulary
+    try:
+        if setup:
+            whole = Region(box_xyxy=(0, 0, *BLANK.photo.size_wh))
+            await runner.stack.ground(BLANK.photo, [whole], vocabulary, setup.method, truths=[0])
+        else:
+            await runner.stack.locate(BLANK.photo, ["a thing"])
+    except Exception as error:
+        raise UnavailableError(str(reported(error))) from None
