@@ -5,6 +5,9 @@ FROM python:3.11.14-slim-bookworm
 
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONUNBUFFERED=1 HF_HOME=/models
 
+# For `reground paraphrase`.
+RUN apt-get update && apt-get install -y --no-install-recommends wordnet-base && rm -r /var/lib/apt/lists/*
+
 # PyPI's torch brings CUDA's libraries, which the CPU stack has no use for.
 ARG TORCH_INDEX=CPU_INDEX
 RUN pip install --index-url "$TORCH_INDEX" torch==2.14.1 torchvision==0.29.1

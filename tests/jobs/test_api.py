@@ -250,6 +250,16 @@ async def test_resume_refuses_changed_annotations(serving, vlm, tmp_path):
     assert (job["state"], "annotations" in job["error"]) == ("failed", True)
 
 
+async def test_trouble_with_the_runs_folder_is_named(serving, tmp_path):
+    write_stripes(tmp_path / "data", 1)
+    async with serving() as http:
+        job = await reaches(http, await submit(http))
+        (tmp_path / "runs" / job["id"] / "run.json").write_text("{")
+        assert "run.json is damaged" in (await http.get("/jobs")).json()[0]["error"]
+    async with serving(runs_dir=tmp_path / "data/instances.json") as http:
+        assert "cannot write to the runs folder" in (await http.post("/jobs", json=JOB)).json()["detail"]
+
+
 async def test_the_pointing_game_is_a_job_too(serving, tmp_path):
     write_stripes(tmp_path / "data", 2)
     async with serving() as http:

@@ -19,7 +19,6 @@ from reground.jobs.feeder import FEED_SECONDS, Feeder
 from reground.jobs.loops import repeating
 from reground.jobs.queue import Queue
 from reground.jobs.steps import Stepper
-from reground.jobs.store import JobStore
 from reground.requests import StackDesk
 from reground.stack import Stack
 from reground.web import apps as web
@@ -42,7 +41,7 @@ def build_app(settings: Settings, stack: Stack, services: Collection[str]) -> Fa
     front = "orchestrator" in services
     works = "worker" in services or (front and settings.redis_url is None)
     queue = Queue(settings) if front or works else None
-    feeder = Feeder(JobStore(settings.runs_dir), queue, settings.worker_images) if queue and front else None
+    feeder = Feeder(settings, queue) if queue and front else None
 
     async def load_models() -> None:
         for name in MODEL_SERVICES:

@@ -2,12 +2,14 @@
 
 import asyncio
 import itertools
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from reground_core.errors import InputError
+from reground_core.settings import Settings
 
 from reground.jobs.metrics import JOBS, WORKERS
 from reground.jobs.queue import Queue
@@ -39,12 +41,13 @@ class _Cursor:
 
 
 class Feeder:
-    def __init__(self, store: JobStore, queue: Queue, images_per_worker: int) -> None:
-        self._store, self._queue, self._images_per_worker = store, queue, images_per_worker
+    def __init__(self, settings: Settings, queue: Queue) -> None:
+        self._store, self._queue, self._images_per_worker = JobStore(settings.runs_dir), queue, settings.worker_images
         self._active: list[str] = []
         self._arrived: list[str] = []
         self._cursors: dict[str, _Cursor] = {}
-        self._next_scan = 0.0
+        # A server whose jobs are off leaves alone those of another in the same folder.
+        self._next_scan = 0.0 if settings.data_dir else math.inf
 
     @property
     def load(self) -> int:

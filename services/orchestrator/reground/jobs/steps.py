@@ -74,7 +74,7 @@ class Stepper:
             return note("is REGROUND_RUNS_DIR the orchestrator's?", logging.WARNING, cause=str(error))
         try:
             if job.state == "running" or (job.state == "queued" and index is None):
-                await self._attempt(job, index)
+                await (self._run_step(job) if index is None else self._image_step(job, index))
                 if job.waiting:
                     await self._change(job, waiting=None)
         except (UnavailableError, OSError) as error:
@@ -88,15 +88,17 @@ class Stepper:
             self._opened.pop(id, None)
             await self._change(job, state="failed", error=str(reported(error)), waiting=None)
 
-    async def _attempt(self, job: Job, index: int | None) -> None:
-        if index is None:
-            async with self._counted(job, "run") as exhausted:
-                if not exhausted:
-                    return await (self._start(job) if job.state == "queued" else self._finish(job))
+    async def _run_step(self, job: Job) -> None:
+        async with self._counted(job, "run") as exhausted:
+            if not exhausted:
+                await (self._start(job) if job.state == "queued" else self._finish(job))
+        if exhausted:
             raise InputError(f"{ATTEMPTS} workers died while they opened or summarised the run")
+
+    async def _image_step(self, job: Job, index: int) -> None:
         runner = await self._runner(job)
         if await asyncio.to_thread(runner.run.result, index):
-            return None
+            return
         async with self._counted(job, str(index)) as exhausted:
             if exhausted:
                 result = await asyncio.to_thread(runner.fail, index, f"it ended a worker or model {ATTEMPTS} times")

@@ -15,13 +15,13 @@ from typing import Any
 
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
-from reground_core.errors import InputError, explain
+from reground_core.errors import InputError, UnavailableError, explain
 from reground_core.files import read_text, write_atomically
 from reground_core.http.observe import note
 from reground_core.methods import Options
 
 from reground.jobs.status import JobStatus, State
-from reground.runs import Progress, Run, RunSpec
+from reground.runs import Run, RunSpec
 
 _ID = re.compile("[0-9a-f]{16}")
 
@@ -90,11 +90,14 @@ class JobStore:
 
     def add(self, job: Job) -> Job:
         folder = self.root / job.id
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".job.lock"):
-            if earlier := self.repeated(job.id, job.spec):
-                return earlier
-            self._write(job)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder / ".job.lock"):
+                if earlier := self.repeated(job.id, job.spec):
+                    return earlier
+                self._write(job)
+        except OSError as error:
+            raise UnavailableError(f"cannot write to the runs folder {self.root}: {error.strerror}") from None
         return job
 
     def change(self, id: str, when: Collection[State], **changes: Any) -> Job:
@@ -113,22 +116,22 @@ class JobStore:
         return Run.open(folder) if Run.exists(folder) else None
 
     def status(self, job: Job, with_summary: bool = True) -> JobStatus:
-        run = self.run(job.id)
-        progress = run.progress() if run else Progress(0, job.total, 0, 0, 0)
-        status = JobStatus(
-            **job.model_dump(include={"id", "state", "created", "waiting", "error"}),
-            kind=job.spec.kind,
-            dataset=job.spec.dataset,
-            done=progress.done,
-            total=progress.total,
-            failed=progress.failed,
-        )
+        """A damaged folder shows as the job's error, and so hides no other job from a list."""
+        told = job.model_dump(include={"id", "state", "created", "total", "waiting", "error"})
+        status = JobStatus(**told, kind=job.spec.kind, dataset=job.spec.dataset, done=0, failed=0)
+        try:
+            if run := self.run(job.id):
+                progress = run.progress()
+                status.done, status.total, status.failed = progress.done, progress.total, progress.failed
+            if job.state == "done" and with_summary:
+                status.summary = json.loads(read_text(self.root / job.id / "summary.json"))
+        except (InputError, json.JSONDecodeError) as error:
+            status.error = str(error)
         if job.state == "done":
             status.eta_seconds = 0
-            status.summary = json.loads(read_text(self.root / job.id / "summary.json")) if with_summary else None
-        elif job.state == "running" and not job.waiting and progress.done > job.done_before:
-            each = max(time.time() - job.started, 0) / (progress.done - job.done_before)
-            status.eta_seconds = round(each * (progress.total - progress.done), 1)
+        elif job.state == "running" and not job.waiting and status.done > job.done_before:
+            each = max(time.time() - job.started, 0) / (status.done - job.done_before)
+            status.eta_seconds = round(each * (status.total - status.done), 1)
         return status
 
     def _write(self, job: Job) -> None:
