@@ -61,9 +61,21 @@ def choose_threshold(setup: Setup, file: Path | None) -> tuple[float, bool]:
             raise InputError(f"{file} was made with another {', '.join(differences)}")
         return calibration.threshold, True
     for calibration in _built_in():
-        if not calibration.setup.differences(setup):
+        if not _any_revision(calibration.setup).differences(_any_revision(setup)):
             return calibration.threshold, True
     return (UNCALIBRATED_THRESHOLD if setup.method.ranks else 0.0), False
+
+
+def _any_revision(setup: Setup) -> Setup:
+    """A hub's revision changes with each edit of a model card. A model behind a server has none, and stays apart."""
+    roles = {"agent": setup.agent, "verifier": setup.verifier}
+    return setup.model_copy(
+        update={
+            role: identity.model_copy(update={"model": "".join(identity.model.partition("@")[:2])})
+            for role, identity in roles.items()
+            if identity
+        }
+    )
 
 
 @cache
