@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from reground.cli import interactive, paraphrase, review, runs, runs_results, serving
+from reground.cli import interactive, paraphrase, review, runs, runs_results, serving, tuning
 
 app = typer.Typer(
     help="Name image regions with a vision-language model, verify each name, and find wrong labels.",
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (interactive, runs, runs_results, review, serving, paraphrase):
+for commands in (interactive, runs, runs_results, review, serving, paraphrase, tuning):
     app.add_typer(commands.app)
 
 

@@ -1,0 +1,69 @@
+"""A tiny BLIP learns drawn shapes from their names alone: it never sees a box."""
+
+import numpy as np
+import pytest
+from reground.cli import app
+from reground_core.images import load_photo
+from reground_core.settings import Settings
+from reground_trainer.recipe import Recipe
+from reground_trainer.training import train
+from reground_verifier.finder import Finder
+from reground_verifier.matchers import load_matcher
+from typer.testing import CliRunner
+
+from tests.selfeq import shapes
+
+UNSEEN = range(1000, 1040)
+
+
+def settings(model):
+    return Settings(model=str(model), dtype="float32", device="cpu", locate_layers="0,1")
+
+
+@pytest.fixture(scope="module")
+def many_pairs(tmp_path_factory):
+    return shapes.write(tmp_path_factory.mktemp("many"), range(200))
+
+
+@pytest.fixture(scope="module")
+def taught(blip, many_pairs, tmp_path_factory):
+    """It knows each shape's first name."""
+    out = tmp_path_factory.mktemp("taught")
+    recipe = Recipe(steps=250, full=True, objective="base", paraphrases=False, learning_rate=2e-3)
+    train(many_pairs, out, settings(blip), recipe)
+    return out
+
+
+def measure(model):
+    """The first names' hits; and how a name's map correlates with its synonym's, and with the other shape's."""
+    finder, rows = Finder(load_matcher(str(model), settings(model)), (0, 1)), []
+    for picture, boxes in map(shapes.draw, UNSEEN):
+        found = finder.find(load_photo(picture), [*boxes, *(shapes.NAMES[name] for name in boxes)])
+        agreement = np.corrcoef([np.ravel(each.heat_map) for each in found])
+        for index, (x1, y1, x2, y2) in enumerate(boxes.values()):
+            x, y = found[index].point_xy
+            rows.append((x1 < x < x2 and y1 < y < y2, agreement[index, 2 + index], agreement[index, 3 - index]))
+    return np.mean(rows, 0)
+
+
+def test_it_points_at_the_named_shape(taught):
+    # Pointing at either shape would hit half.
+    assert measure(taught)[0] > 0.7
+
+
+def test_selfeq_raises_its_consistency(taught, many_pairs, tmp_path):
+    train(many_pairs, tmp_path, settings(taught), Recipe(steps=100, full=True, learning_rate=1e-3))
+    (_, same_before, other_before), (_, same, other) = measure(taught), measure(tmp_path)
+    assert same > max(same_before, 0.9)
+    assert same - other > same_before - other_before + 0.1
+
+
+def test_choosing_layers(taught, tmp_path):
+    shapes.write(tmp_path, UNSEEN)
+    (tmp_path / "1000.png").write_bytes(b"")
+    command = ["choose-layers", str(tmp_path / "phrases.jsonl"), "--model", str(taught)]
+    lines = CliRunner().invoke(app, command, catch_exceptions=False).output.splitlines()
+    alone = [float(line.split()[1].rstrip("%")) for line in lines if line.startswith("    ")]
+    assert any(line.startswith("left out: 1000.png") for line in lines)
+    assert "of the 78 phrases" in lines[-2] and float(lines[-2].split()[2].rstrip("%")) >= max(alone) > 60
+    assert str(np.argmax(alone)) in lines[-1].removeprefix("REGROUND_LOCATE_LAYERS=").split(",")
