@@ -69,7 +69,8 @@ def load_checkpoint(folder: Path, weights: Mapping[str, Any], optimizer: Any) ->
 
 def _curves(history: Sequence[Row]) -> str:
     """A panel for each loss, averaged over stretches of steps."""
-    (width, height), panels = PANEL_WH, []
+    width, height = PANEL_WH
+    panels: list[str] = []
     for name in ("loss", *TERMS):
         if points := [(row["step"], row[name]) for row in history if name in row]:
             steps, values = np.array([part.mean(0) for part in np.array_split(points, min(len(points), 60))]).T
