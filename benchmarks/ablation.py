@@ -79,7 +79,7 @@ SPEED: Variants = {
     "pruning the trie": lambda: patch("reground_agent.ranking.BEAM", None),
     "batching across regions": lambda: patch("reground.stack.REGIONS_AT_ONCE", 1),
     "bfloat16": lambda: patch.dict("os.environ", REGROUND_DTYPE="float32"),
-    "the vision tower's attention kernel": lambda: patch("reground_core.vlm.kernels.install"),
+    "the vision tower's kernels": lambda: patch("reground_core.vlm.kernels.install"),
 }
 
 

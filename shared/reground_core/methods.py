@@ -32,6 +32,8 @@ class Asking(BaseModel):
 
 class Method(Asking):
     method: MethodName
+    version: int = 1
+    """Raise it in a preset whose fitted weights or rules change: old runs and calibrations then no longer match."""
     feedback: Feedback = "verifier"
     verifier_view: VerifierView = "crop"
     rounds: int = 0

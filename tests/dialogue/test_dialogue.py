@@ -6,7 +6,7 @@ from reground_core.methods import PRESETS, Options
 from reground_core.protocols import Verdict
 from reground_core.regions import Region
 from reground_core.usage import Usage
-from reground_core.vlm import Generated
+from reground_core.vlm import Generated, Scored
 from reground_core.vocabulary import load_vocabulary
 
 from tests.fakes import BOXES, COLOURS, FakeVLM, fake_stack, stripes
@@ -173,3 +173,14 @@ def test_plain_replies(reply, name):
 )
 def test_marked_up_replies(reply, alone, name):
     assert parse_markup(reply, 2, alone) == name
+
+
+async def test_a_model_that_is_sure_of_no_without_an_image_does_not_turn_a_no_into_a_yes():
+    class Sure(FakeVLM):
+        async def score(self, prompt, continuations, beam=None):
+            if prompt.view.kind == "blank" and tuple(continuations) == ("Yes", "No"):
+                return Scored([-25.0, 0.0], Usage())
+            return await super().score(prompt, continuations, beam)
+
+    [result] = await ground(fake_stack(Sure()), classes=["green", "blue"])
+    assert result.status == "no_match"

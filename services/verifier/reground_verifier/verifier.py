@@ -14,6 +14,8 @@ from reground_core.vlm import VLM, CannotScoreError, Prompt, Sampling
 ANSWERS = ("Yes", "No")
 # The log-odds that stand for a yes that was written, not scored.
 WRITTEN_YES = 4.0
+# A model that is sure of "no" with no image is right, not leaning: taking all of that off would make any name a yes.
+LARGEST_LEANING = 2.0
 _WRITTEN = re.compile(r"\W*(yes|no)\b", re.IGNORECASE)
 
 
@@ -64,5 +66,5 @@ class Verifier:
         key = prompt.turns, prompt.prefill
         if (leaning := self._leanings.get(key)) is None:
             yes, no = (await self._vlm.score(Prompt(BLANK, *key), ANSWERS)).logprobs
-            leaning = self._leanings[key] = yes - no
+            leaning = self._leanings[key] = min(max(yes - no, -LARGEST_LEANING), LARGEST_LEANING)
         return leaning

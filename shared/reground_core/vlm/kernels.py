@@ -26,9 +26,14 @@ def placement(device: str | None, dtype: str | None) -> tuple[str, torch.dtype]:
 def install(model: Any) -> None:
     if model.device.type != "cpu" or not torch.cpu.get_capabilities().get("avx2", False):
         return
+    if not torch.backends.mkldnn.is_available() or model.dtype not in (torch.float32, placement("cpu", None)[1]):
+        return
     if model.config.model_type in ("idefics3", "smolvlm"):
-        model.model.vision_model.config._attn_implementation = VISION_ATTENTION
-    if model.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+        tower = model.model.vision_model
+        tower.config._attn_implementation = VISION_ATTENTION
+        for layer in tower.encoder.layers if tower.config.hidden_act == "gelu_pytorch_tanh" else ():
+            layer.mlp.forward = partial(_vision_mlp, layer.mlp)
+    if model.dtype == torch.float32:
         for module in model.modules():
             if type(module) is nn.Linear:
                 module.forward = partial(_linear, module)
@@ -39,6 +44,13 @@ def _linear(module: nn.Linear, inputs: Tensor) -> Tensor:
     if torch.is_grad_enabled() or inputs.shape[:-1].numel() < 4:
         return nn.functional.linear(inputs, module.weight, module.bias)
     return torch.ops.mkldnn._linear_pointwise(inputs, module.weight, module.bias, "none", [], "")
+
+
+def _vision_mlp(mlp: nn.Module, inputs: Tensor) -> Tensor:
+    """The activation, applied while the product is still in cache."""
+    if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
+        return mlp.fc2(mlp.activation_fn(mlp.fc1(inputs)))
+    return mlp.fc2(torch.ops.mkldnn._linear_pointwise(inputs, mlp.fc1.weight, mlp.fc1.bias, "gelu", [], "tanh"))
 
 
 def _vision_attention(
