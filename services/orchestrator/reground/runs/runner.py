@@ -111,6 +111,8 @@ def choose_method(source: Source, settings: Settings) -> Method:
     method = source.spec.resolve(settings)
     if method.has_oracle and source.spec.kind != "evaluate":
         raise InputError("an oracle needs the true labels, so it goes with evaluate only")
+    if source.spec.kind == "audit" and (method.feedback != "verifier" or not method.rounds):
+        raise InputError("an audit needs the verifier and a round after the given label's: use the default method")
     classes = source.dataset.vocabulary
     is_ade20k = source.dataset.format == "ade20k" or (
         classes is not None and len(classes) == 150 and plain(classes[0].name) == "wall"
