@@ -41,7 +41,7 @@ from scipy.special import log_softmax
 from benchmarks.samples import Sample, samples
 
 JUDGED = 5
-ABSENT_WEIGHT = 0.3
+ABSENT_WEIGHT = 0.05
 # What a built-in threshold must reach on the train regions: a margin over the 90% and 15% that the docs promise.
 PRECISION, ABSENT_VERIFIED = 0.92, 0.13
 
@@ -122,16 +122,17 @@ def fit_rule(rows: list[Row], fast: bool) -> None:
     logits = np.array([[list(row.verdicts[view].values()) for view in views] for row in rows]).transpose(0, 2, 1)
     neutral = (logits[right].mean(0) + logits[~right].mean(0)) / 2
     evidence = np.array([row.evidence(fast)[top] for row, top in zip(rows, judged, strict=True)])
-    features = np.concatenate([evidence[..., None], logits - neutral, np.ones((*right.shape, 1))], -1)
+    background = np.array([row.vocabulary.background[top] for row, top in zip(rows, judged, strict=True)])
+    features = np.dstack([evidence, logits - neutral, np.ones(right.shape), background])
     truths = np.arange(len(rows)), np.where(right.any(1), right.argmax(1), JUDGED)
 
     def loss(weights: np.ndarray) -> float:
         whole, absent = (np.pad(features @ weights - 1e9 * gone, ((0, 0), (0, 1))) for gone in (0, right))
         return -log_softmax(whole, 1)[truths].mean() - ABSENT_WEIGHT * log_softmax(absent, 1)[:, JUDGED].mean()
 
-    agent, *weights, offset = minimize(loss, np.zeros(features.shape[-1])).x.round(2).tolist()
+    agent, *weights, offset, behind = minimize(loss, np.zeros(features.shape[-1])).x.round(2).tolist()
     by_view = dict(zip(views, zip(weights, neutral.round(2).tolist(), strict=True), strict=True))
-    print(f"WEIGHTS[{fast}]: Weights({agent}, {by_view}, {offset})")
+    print(f"WEIGHTS[{fast}]: Weights({agent}, {by_view}, {offset}, {behind})")
 
 
 @dataclass
@@ -162,7 +163,7 @@ async def replay(row: Row, fast: bool, threshold: float, absent: bool) -> Region
 
 async def calibrate(rows: list[Row], setup: Setup) -> Calibration:
     """The lowest threshold that is precise enough, through the real dialogue."""
-    for threshold in (np.arange(40, 99, 2) / 100).tolist():
+    for threshold in (np.arange(60, 100) / 100).tolist():
         results, gone = [
             [await replay(row, setup.method.fast, threshold, absent) for row in rows] for absent in (False, True)
         ]
@@ -170,7 +171,7 @@ async def calibrate(rows: list[Row], setup: Setup) -> Calibration:
         verified, wrongly = (np.array([result.status == "verified" for result in side]) for side in (results, gone))
         if right[verified].mean() >= PRECISION and wrongly.mean() <= ABSENT_VERIFIED:
             break
-    precision, coverage = right[verified].mean().round(3), verified.mean().round(3)
+    precision, coverage = round(float(right[verified].mean()), 3), round(float(verified.mean()), 3)
     print(f"{threshold=}: {right.mean():.1%} right; {precision=}, {coverage=}; {wrongly.mean():.1%} verified if absent")
     return Calibration(setup=setup, threshold=threshold, precision=precision, coverage=coverage, regions=len(rows))
 
@@ -190,6 +191,8 @@ async def main(dataset: Path, scores: Path, thresholds: bool) -> None:
         fit_rule(rows, fast)
     if thresholds:
         roles = {"agent": await Agent(vlm, prompts).identify(), "verifier": await verifier.identify()}
+        # Masks with all 133 classes are the harder case, so they set the threshold.
+        rows = [row for row in rows if row.masked]
         found = [await calibrate(rows, Setup(**roles, method=Options(fast=fast).resolve())) for fast in WEIGHTS]
         Path(str(resources.files("reground"))).joinpath("thresholds.json").write_bytes(to_json(found, indent=1) + b"\n")
 

@@ -28,12 +28,12 @@ class Look:
 
 # Fitted on the COCO train samples by `benchmarks/fit.py`. By (fast, whether the region has a mask).
 LOOKS = {
-    (False, True): (Look("glance", "place", 0.66, -0.32), Look("closeup", "object", 0.61, -0.51)),
-    (False, False): (Look("glance", "object", 0.5, -0.35), Look("closeup", "subject", 0.7, -0.35)),
-    (True, True): (Look("glance", "place", 0.86, -0.48), Look("glance", "object", 0.43, -0.34)),
-    (True, False): (Look("glance", "object", 0.6, -0.4), Look("glance", "subject", 0.6, -0.3)),
+    (False, True): (Look("glance", "place", 0.73, -0.39), Look("closeup", "object", 0.64, -0.53)),
+    (False, False): (Look("glance", "object", 0.63, -0.68), Look("closeup", "subject", 0.74, 0.07)),
+    (True, True): (Look("glance", "place", 0.87, -0.53), Look("glance", "object", 0.46, -0.34)),
+    (True, False): (Look("glance", "object", 0.51, -0.48), Look("glance", "subject", 0.75, -0.05)),
 }
-BACKGROUND = (-3.1, 7.7, 2.4, -3.4, 2.8)
+BACKGROUND = (-3.7, 7.82, 3.23, -3.33, 2.61)
 """The log-odds that a mask is background, as weights of its `background_signs`."""
 
 BEAM = 12

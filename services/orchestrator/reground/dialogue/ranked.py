@@ -21,21 +21,25 @@ class Weights:
     views: Mapping[ViewKind, tuple[float, float]]
     """For each view that the verifier takes, in order: the weight of its log-odds, and their neutral value."""
     offset: float
+    background: float = 0
+    """For a background class, which the verifier finds behind anything."""
 
 
 # Fitted on the COCO train samples by `benchmarks/fit.py`. By whether the method is fast.
 WEIGHTS = {
-    False: Weights(0.5, {"closeup": (0.42, 1.5), "cutout": (0.33, 0.5)}, -0.5),
-    True: Weights(0.4, {"glance": (0.66, 1.0)}, 0.0),
+    False: Weights(0.47, {"closeup": (0.52, 1.6), "cutout": (0.47, 0.49)}, 0.98, -0.78),
+    True: Weights(0.54, {"glance": (0.77, 1.08)}, 0.78, -0.74),
 }
 OTHER_VIEW = (0.6, 0.0)
 CHECKS_PER_ROUND = 3
 # The verifier is not asked about a name with less than this share of the best one's belief.
 WORTH_CHECKING = 0.03
+# While the verifier has a view left, only this confidence ends the dialogue.
+SURE_EARLY = 0.95
 # An audit accepts a given label at these log-odds without asking the agent.
-PLAINLY_RIGHT = 5.0
+PLAINLY_RIGHT = 3.5
 # For a name that was written or given, not scored: its evidence, and how that falls with the mapper's cosine.
-WRITTEN, PER_COSINE = 2.0, 12.0
+WRITTEN, PER_COSINE = 1.0, 12.0
 
 
 @dataclass(frozen=True)
@@ -83,8 +87,11 @@ class Ranked:
         return [(name, value / (sum(odds) + math.exp(-top))) for name, value in zip(names, odds, strict=True)]
 
     def is_settled(self, thread: Thread) -> bool:
-        unopposed = thread.answer is not None and not thread.asked and (thread.answer.logit or 0) < PLAINLY_RIGHT
-        return self.status(thread) == "verified" and not unopposed
+        if thread.answer is None or self.status(thread) != "verified":
+            return False
+        if not thread.asked:
+            return (thread.answer.logit or 0) >= PLAINLY_RIGHT
+        return len(thread.answer.verdicts) == len(self._views) or confidence(self, thread, thread.answer) >= SURE_EARLY
 
     def status(self, thread: Thread) -> Status:
         if thread.answer and thread.answer.accepted and confidence(self, thread, thread.answer) >= self.threshold:
@@ -102,6 +109,7 @@ class Ranked:
     def _utility(self, name: Candidate) -> float:
         weights = WEIGHTS[self.method.fast]
         utility = weights.offset + weights.agent * (WRITTEN if name.score is None else name.score)
+        utility += weights.background * name.background
         for view, logit in name.verdicts.items():
             weight, neutral = weights.views.get(view, OTHER_VIEW)
             utility += 0 if logit is None else weight * (logit - neutral)

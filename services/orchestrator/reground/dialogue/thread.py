@@ -15,6 +15,7 @@ class Candidate:
     wording: str
     category: int | None = None
     description: str | None = None
+    background: bool = False
     score: float | None = None
     """The agent's evidence in nats; None until the agent has weighed this name."""
     verdicts: dict[ViewKind, float | None] = field(default_factory=dict)
@@ -50,7 +51,9 @@ class Thread:
         if key not in self.candidates:
             if isinstance(key, int) and vocabulary:
                 category = vocabulary[key]
-                self.candidates[key] = Candidate(category.name, category.wordings[0], key, category.description)
+                self.candidates[key] = Candidate(
+                    category.name, category.wordings[0], key, category.description, background=category.thing is False
+                )
             else:
                 self.candidates[key] = Candidate(str(key), str(key))
         return self.candidates[key]
