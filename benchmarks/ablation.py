@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from benchmarks.samples import Sample, rate, samples
 from reground.dialogue.ranked import WEIGHTS
 from reground.stack import Stack
 from reground_agent.agent import Agent
@@ -27,8 +28,6 @@ from reground_core.vlm.backends import Backends
 from reground_core.vocabulary import Vocabulary, Wordings
 from reground_mapper.mapper import Mapper
 from reground_verifier.verifier import Verifier
-
-from benchmarks.samples import Sample, rate, samples
 
 
 class Remembering:

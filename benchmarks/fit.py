@@ -17,6 +17,10 @@ from typing import Any
 
 import numpy as np
 from pydantic_core import to_json
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from benchmarks.samples import Sample, samples
 from reground.calibration import Calibration, Setup
 from reground.dialogue import Dialogue
 from reground.dialogue.ranked import WEIGHTS
@@ -35,10 +39,6 @@ from reground_core.vlm import Prompt
 from reground_core.vlm.backends import Backends
 from reground_core.vocabulary import Vocabulary, built_in
 from reground_verifier.verifier import Verifier
-from scipy.optimize import minimize
-from scipy.special import log_softmax
-
-from benchmarks.samples import Sample, samples
 
 JUDGED = 5
 ABSENT_WEIGHT = 0.05

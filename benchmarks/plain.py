@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from reground_core.regions import resolve
-from reground_core.settings import Settings
 from sentence_transformers import SentenceTransformer
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from benchmarks.samples import samples
+from reground_core.regions import resolve
+from reground_core.settings import Settings
 
 QUESTION = "What is this? Answer with its name alone, in one or two words."
 

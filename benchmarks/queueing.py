@@ -18,14 +18,14 @@ import httpx
 import numpy as np
 import psutil
 from PIL import Image
+from scipy import stats
+from skimage import data
+
 from reground import Client
 from reground.requests import GroundRequest, StackDesk
 from reground.runs import Run
 from reground_core.methods import Options
 from reground_core.vlm.batcher import Batcher
-from scipy import stats
-from skimage import data
-
 from tests import fakes
 from tests.jobs.processes import CALL, Cluster, eventually, write_stripes
 

@@ -19,12 +19,13 @@ from pathlib import Path
 import httpx
 import numpy as np
 from PIL import Image
+from skimage import data
+
 from reground.calibration import Setup
 from reground.results import Alternative, Check, Round
 from reground.runs import Decision, ImageResult, RegionRecord, Run, RunSettings, RunSpec, open_source
 from reground_core.methods import PRESETS
 from reground_core.protocols import Identity
-from skimage import data
 
 CLASSES = 10_000
 PAGE = 24

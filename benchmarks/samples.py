@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
 from reground_core.datasets import open_dataset
 from reground_core.images import Photo, load_photo
 from reground_core.regions import Region

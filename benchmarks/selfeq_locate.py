@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import typer
+from scipy.stats import bootstrap
+from sklearn.metrics import roc_auc_score
+
 from reground import Grounder
 from reground_core.datasets import open_dataset
 from reground_core.datasets.phrases import class_phrases
 from reground_core.images import load_photo
-from scipy.stats import bootstrap
-from sklearn.metrics import roc_auc_score
 
 
 def main(dataset: Path, limit: int = 30, min_area: float = 1024) -> None:

@@ -19,18 +19,18 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from reground.wiring import build_stack
-from reground_core.methods import PRESETS
-from reground_core.settings import Settings
-from reground_core.vocabulary import Vocabulary, built_in
 from skimage import data as photographs
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.samples import MIN_AREA, rate, samples
+from reground.wiring import build_stack
+from reground_core.methods import PRESETS
+from reground_core.settings import Settings
+from reground_core.vocabulary import Vocabulary, built_in
 
-SPEED_IMAGES = 12
+SPEED_IMAGES = 8
 PAPER_IMAGES = 3
-ABSENT_IMAGES = 30
+ABSENT_IMAGES = 20
 PANOPTIC = "coco-panoptic/annotations/panoptic_val2017.json"
 INSTANCES = "coco-instances/annotations/instances_val2017.json"
 

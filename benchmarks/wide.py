@@ -16,10 +16,10 @@ from pathlib import Path
 from subprocess import DEVNULL, run
 
 import numpy as np
-import reground
 from PIL import Image
 from skimage import data
 
+import reground
 from tests.jobs.processes import Cluster, write_stripes
 
 

@@ -10,10 +10,11 @@ import re
 
 import numpy as np
 from PIL import Image
+
 from reground.stack import Stack
 from reground_agent.agent import Agent
 from reground_core.prompts import Prompts
-from reground_core.protocols import Identity, Location, Match
+from reground_core.protocols import Identity, Location, MapRequest, Match
 from reground_core.usage import Usage
 from reground_core.vlm import CannotScoreError, Generated, Scored
 from reground_verifier.verifier import Verifier
@@ -91,7 +92,7 @@ class FakeMapper:
     async def identify(self):
         return Identity(model="fake-mapper@1")
 
-    async def map(self, request):
+    async def map(self, request: MapRequest):
         def nearest(text):
             names = [category.wordings[0] for category in request.vocabulary.categories]
             ratios = [difflib.SequenceMatcher(None, text, name).ratio() for name in names]

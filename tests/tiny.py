@@ -2,6 +2,7 @@
 
 import torch
 import transformers as tf
+
 from reground_core.hub import fetch_model
 
 SMALL = "HuggingFaceTB/SmolVLM-256M-Instruct"

@@ -6,9 +6,10 @@ import zlib
 import numpy as np
 import pytest
 from PIL import Image
+from skimage import data
+
 from reground_core.errors import InputError, LimitError
 from reground_core.images import from_base64, load_photo
-from skimage import data
 
 CAT = Image.fromarray(data.chelsea()[::4, ::4])
 

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis.extra.numpy import arrays
 from PIL import Image
 from pycocotools import mask as coco_mask
+
 from reground_core.errors import InputError
 from reground_core.images import to_png
 from reground_core.regions import Region, resolve

@@ -3,6 +3,7 @@ from typing import get_args
 import numpy as np
 import pytest
 from PIL import Image
+
 from reground_core.errors import InputError
 from reground_core.images import load_photo
 from reground_core.marks import Mark, draw_marks

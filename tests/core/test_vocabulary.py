@@ -1,4 +1,5 @@
 import pytest
+
 from reground_core.errors import InputError, LimitError
 from reground_core.vocabulary import built_in, load_vocabulary, parse_classes
 

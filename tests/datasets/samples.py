@@ -5,6 +5,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
 
 from PIL import Image
+
 from reground_core.datasets import Dataset
 from reground_core.images import load_photo
 from reground_core.regions import resolve

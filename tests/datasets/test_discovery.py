@@ -1,9 +1,9 @@
 import shutil
 
 import pytest
+
 from reground_core.datasets import open_dataset
 from reground_core.errors import InputError
-
 from tests.datasets.samples import SCENES, WRITERS, coco_document, found, make, photos, put
 
 CAT = [("cat", (10, 5, 30, 25))]

@@ -7,9 +7,9 @@ import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from reground_core.datasets import NewLabel, open_dataset, write_dataset
 from reground_core.errors import InputError
-
 from tests.datasets.samples import CLASSES, SCENES, WRITERS, coco_document, found, make, photos, put
 
 NAMES = ["cat", "no", "007", "고양이", "Café_Chair", 'a, "b"', "<b> & =1+1", "x: #y"]

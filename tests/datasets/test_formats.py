@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+
 from reground_core.datasets import NewLabel, open_dataset, write_dataset
 from reground_core.errors import InputError
 from reground_core.images import to_png
 from reground_core.regions import Region, resolve
 from reground_core.vocabulary import built_in
-
 from tests.datasets import samples
 from tests.datasets.samples import HEIGHT, SCENES, WIDTH, WRITERS, found, make, photos, put, shapes
 

@@ -3,10 +3,10 @@ import pickle
 from fractions import Fraction
 
 import pytest
+
 from reground_core.datasets import open_dataset
 from reground_core.datasets.phrases import class_phrases, is_phrase_dataset, open_phrases
 from reground_core.errors import InputError
-
 from tests.datasets.samples import coco_document, make, photos, put, shapes
 
 

@@ -1,4 +1,5 @@
 import pytest
+
 from reground_agent.replies import parse_markup, parse_name
 from reground_core.errors import InputError
 from reground_core.images import load_photo
@@ -8,7 +9,6 @@ from reground_core.regions import Region
 from reground_core.usage import Usage
 from reground_core.vlm import Generated, Scored
 from reground_core.vocabulary import load_vocabulary
-
 from tests.fakes import BOXES, COLOURS, FakeVLM, fake_stack, stripes
 
 PHOTO = load_photo(stripes())

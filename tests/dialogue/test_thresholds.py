@@ -1,4 +1,5 @@
 import pytest
+
 from reground.calibration import UNCALIBRATED_THRESHOLD, Setup, choose_threshold
 from reground_core.methods import Options
 from reground_core.prompts import Prompts

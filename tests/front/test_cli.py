@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image
-from reground.cli import main
 
+from reground.cli import main
 from tests.fakes import stripes
 
 

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import reground
 from fastapi.testclient import TestClient
+
+import reground
 from reground.api.server import build_app
 from reground_core.images import to_png
 from reground_core.settings import Settings
-
 from tests.fakes import BOXES, COLOURS, fake_stack, stripes
 
 PNG = to_png(stripes())

@@ -5,8 +5,6 @@ import os
 import signal
 from pathlib import Path
 
-from reground_core.protocols import MapRequest, Match
-
 from tests import fakes
 
 HELD, FATAL, BUGGY = (255, 255, 255), (0, 0, 0), (1, 2, 3)
@@ -33,15 +31,8 @@ class FaultyVLM(fakes.FakeVLM):
         return colour
 
 
-class ServedMapper(fakes.FakeMapper):
-    async def map(self, request: MapRequest) -> list[list[Match]]:
-        """The route takes its schema from these types."""
-        return await super().map(request)
-
-
 if __name__ == "__main__":
     from reground.cli import main
 
-    fakes.FakeMapper = ServedMapper
     fakes.install(setattr, FaultyVLM(Path(os.environ["REGROUND_DATA_DIR"])))
     main()

@@ -12,8 +12,8 @@ from functools import cache
 from pathlib import Path
 
 import httpx
-from reground_core.images import to_png
 
+from reground_core.images import to_png
 from tests import fakes
 
 ROOT = Path(__file__).parents[2]

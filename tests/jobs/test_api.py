@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 
 import httpx
 import pytest
+
 from reground.api.server import build_app
 from reground_core.errors import ModelError, RegroundError, UnavailableError
 from reground_core.settings import Settings
-
 from tests import fakes
 from tests.jobs.faulty import BUGGY, HELD, FaultyVLM
 from tests.jobs.processes import CALL, stripes_png, write_stripes

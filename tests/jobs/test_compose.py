@@ -13,10 +13,10 @@ import pytest
 import typer
 import yaml
 from PIL import Image
-from reground import Client, cli
-from reground_core.settings import Settings
 from skimage import data
 
+from reground import Client, cli
+from reground_core.settings import Settings
 from tests.jobs.processes import ROOT, Cluster, eventually, free_port
 
 VARIANTS = [(), ("apart",), ("cuda",), ("vllm",), ("vllm", "locate")]

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 import redis
+
 from reground import Client
 from reground_core.errors import UnavailableError
-
 from tests import fakes
 from tests.jobs.faulty import FATAL, HELD
 from tests.jobs.processes import CALL, ROOT, Cluster, eventually, stripes_png, write_stripes

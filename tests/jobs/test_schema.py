@@ -5,8 +5,8 @@ import pytest
 import schemathesis
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from reground import Client
 
+from reground import Client
 from tests.jobs.processes import CALL, Cluster, write_stripes
 
 # Made-up images and paths are refused at the door, so each case is also sent with real ones.

@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import pytest
+
 from reground.api.server import build_app
 from reground_core.settings import Settings
-
 from tests import fakes
 from tests.jobs.processes import ROOT
 

@@ -1,4 +1,5 @@
 import pytest
+
 from reground_core.settings import Settings
 from reground_trainer.paraphrase.tasks import Task
 
@@ -11,6 +12,7 @@ async def test_a_batch_gives_what_the_model_writes_for_each_prompt_alone(tmp_pat
     import tokenizers
     import torch
     import transformers as tf
+
     from reground_trainer.paraphrase.local import LocalLLM
 
     letters = tokenizers.Tokenizer(tokenizers.models.BPE({chr(65 + n): n for n in range(58)}, []))

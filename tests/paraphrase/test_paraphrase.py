@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+
 from reground import cli
 from reground_core.errors import InputError, UnavailableError
 from reground_mapper.mapper import Mapper
@@ -13,7 +14,6 @@ from reground_trainer.paraphrase.replies import Replies
 from reground_trainer.paraphrase.report import Report
 from reground_trainer.paraphrase.tasks import PHRASES, read_list, read_relations
 from reground_trainer.paraphrase.wordnet import WordNet
-
 from tests.remote.servers import completion, serving
 
 # A made-up dictionary in WordNet's layout: names, lexicographer file, and pointers to other rows.

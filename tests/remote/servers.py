@@ -10,12 +10,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 from PIL import Image
+
 from reground_core.images import Photo
 from reground_core.settings import Settings
 from reground_core.views import View
 from reground_core.vlm import Prompt
 from reground_core.vlm.remote import open_remote
-
 from tests.fakes import COLOURS, stripes
 
 VIEW = View(Photo(stripes()), "photo")

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import openai
 import pytest
+
 from reground import Grounder, wiring
 from reground_core.errors import InputError, ModelError, UnavailableError
 from reground_core.settings import Settings
 from reground_core.usage import Usage
 from reground_core.vlm import CannotScoreError, Sampling
 from reground_core.vlm.remote import connection, open_remote
-
 from tests.fakes import BOXES, COLOURS, FakeMapper, stripes
 from tests.remote.servers import NOW, QUESTION, colour_namer, completion, refusal, serving
 

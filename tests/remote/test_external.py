@@ -13,13 +13,13 @@ from pathlib import Path
 import httpx
 import pytest
 from PIL import Image
+from skimage import data
+
 from reground import Grounder
 from reground_core.hub import fetch_model
 from reground_core.vlm import Sampling
 from reground_core.vlm.remote.vllm import load_format
 from reground_core.vocabulary import load_vocabulary
-from skimage import data
-
 from tests.remote.servers import QUESTION, exact, picture_of, serving, vllm
 
 pytestmark = pytest.mark.external

@@ -4,12 +4,12 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+
 from reground_core.errors import ModelError
 from reground_core.vlm import CannotScoreError, Sampling
 from reground_core.vlm.chat import ChatFormat
 from reground_core.vlm.remote import vllm as backend
 from reground_core.vocabulary import load_vocabulary
-
 from tests.remote.servers import QUESTION, completion, exact, refusal, serving, vllm
 
 PREFILLED = replace(QUESTION, prefill="It is a")

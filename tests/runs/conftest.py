@@ -1,6 +1,7 @@
 import pytest
-from reground.cli import app
 from typer.testing import CliRunner
+
+from reground.cli import app
 
 
 @pytest.fixture

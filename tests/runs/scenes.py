@@ -6,7 +6,6 @@ from pathlib import Path
 
 from reground.runs import Runner, RunSpec, open_source
 from reground_core.settings import Settings
-
 from tests.datasets.samples import put, xywh
 from tests.fakes import BOXES, COLOURS, fake_stack, stripes
 

@@ -1,10 +1,10 @@
 from pathlib import Path
 
 import pytest
+
 from reground.runs import Run
 from reground.runs.grid import load_grid
 from reground_core.errors import InputError
-
 from tests.runs.scenes import DATASET, coco, read
 
 

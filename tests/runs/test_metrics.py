@@ -4,6 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pytest import approx
+from sklearn import metrics as reference
+
 from reground.results import Check, Round
 from reground.runs import ImageResult, RegionRecord, Run, summarise
 from reground.runs.bootstrap import Bootstrap
@@ -14,8 +16,6 @@ from reground_core.datasets import Annotation
 from reground_core.methods import Options
 from reground_core.usage import Usage
 from reground_core.vocabulary import Vocabulary
-from sklearn import metrics as reference
-
 from tests.datasets.samples import put
 from tests.fakes import BOXES, stripes
 from tests.runs.scenes import DATASET, coco, read

@@ -7,13 +7,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+
 from reground.calibration import Calibration
 from reground.results import Check, Round
 from reground.runs import ImageResult, RegionRecord, Reviews, Run
 from reground.runs.calibrate import calibrate
 from reground.runs.reviews import key
 from reground_core.errors import InputError
-
 from tests.datasets.samples import put
 from tests.runs.scenes import CLASSES, DATASET, coco, finished, read, sam, sheet
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+
 from reground.runs import Run, RunSpec, open_source, summarise
 from reground.runs.folder import exclusively
 from reground.runs.runner import choose_method
 from reground_core.errors import InputError, ModelError, UnavailableError
 from reground_core.settings import Settings
-
 from tests.datasets.samples import put
 from tests.fakes import FakeVLM, fake_stack
 from tests.runs.scenes import CLASSES, DATASET, coco, finished, read, sam, sheet, start

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
+
 from reground.cli import app
 from reground_core.images import load_photo
 from reground_core.settings import Settings
@@ -9,8 +11,6 @@ from reground_trainer.recipe import Recipe
 from reground_trainer.training import train
 from reground_verifier.finder import Finder
 from reground_verifier.matchers import load_matcher
-from typer.testing import CliRunner
-
 from tests.selfeq import shapes
 
 UNSEEN = range(1000, 1040)

@@ -1,14 +1,14 @@
 import pytest
 import torch
 import transformers
+from skimage import data
+
 from reground_core.images import load_photo
 from reground_core.settings import Settings
 from reground_trainer.losses import consistency_loss, similarity_loss
 from reground_verifier.finder import place
 from reground_verifier.gradcam import Trace, grad_cam, scaled
 from reground_verifier.matchers import load_matcher
-from skimage import data
-
 from tests.selfeq import shapes
 
 PHOTO = load_photo(data.chelsea())

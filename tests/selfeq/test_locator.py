@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import transformers
 from PIL import Image
+from skimage import data
+
 from reground import Grounder
 from reground_core.errors import InputError, ModelError
 from reground_core.images import load_photo
@@ -12,8 +14,6 @@ from reground_core.protocols import LocateRequest
 from reground_core.settings import Settings
 from reground_core.vlm.backends import Backends
 from reground_verifier.locator import PHRASES_AT_ONCE, build_locator
-from skimage import data
-
 from tests.selfeq import shapes
 
 CAT = data.chelsea()

@@ -2,6 +2,7 @@ import math
 
 import pytest
 import torch
+
 from reground_trainer.losses import consistency_loss, contrastive_loss, match_loss, similarity_loss
 from reground_trainer.objective import mixed
 from reground_trainer.recipe import Recipe

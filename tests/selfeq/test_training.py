@@ -11,6 +11,9 @@ import numpy as np
 import pytest
 import torch
 from filelock import FileLock
+from safetensors.torch import load_file
+from typer.testing import CliRunner
+
 from reground.cli import app
 from reground_core.errors import InputError, ModelError
 from reground_core.images import load_photo
@@ -24,9 +27,6 @@ from reground_trainer.examples import Examples
 from reground_trainer.recipe import Recipe
 from reground_trainer.training import train
 from reground_verifier.locator import build_locator
-from safetensors.torch import load_file
-from typer.testing import CliRunner
-
 from tests.selfeq import shapes
 
 SHORT = {"steps": 4, "batch": 2, "learning_rate": 0.01}

@@ -5,6 +5,8 @@ import time
 import pytest
 import torch
 import transformers
+from skimage import data
+
 from reground_core.errors import InputError, ModelError
 from reground_core.hub import fetch_model
 from reground_core.images import load_photo
@@ -14,8 +16,6 @@ from reground_core.views import BLANK, View
 from reground_core.vlm import Prompt, Sampling
 from reground_core.vlm.backends import Backends
 from reground_core.vlm.runner import PlainRunner, TreeRunner
-from skimage import data
-
 from tests import tiny
 
 NAMES = ["car", "cart", "car door", "traffic light", "traffic cone", "café", "고양이"]

@@ -5,8 +5,8 @@ import shlex
 from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
-from reground.runs import Reviews, Run
 
+from reground.runs import Reviews, Run
 from tests.web import scenes
 
 KEY = "correct horse"

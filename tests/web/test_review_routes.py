@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
+
 from reground.runs import Run, Source
 from reground.web.apps import review_app
 from reground.web.closeups import OUTLINE, close_up, region_jpeg
@@ -15,7 +16,6 @@ from reground.web.review import Review
 from reground.web.sheet import PLACES
 from reground_core.errors import InputError
 from reground_core.regions import Region, resolve
-
 from tests import fakes
 from tests.web import scenes
 

@@ -2,12 +2,11 @@
 
 from contextlib import suppress
 
+from reground_agent.asking import ask
+from reground_agent.ranking import Ranker
 from reground_core.prompts import Prompts
 from reground_core.protocols import Identity, Proposal, ProposeRequest
 from reground_core.vlm import VLM, CannotScoreError
-
-from reground_agent.asking import ask
-from reground_agent.ranking import Ranker
 
 
 class Agent:

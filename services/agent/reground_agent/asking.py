@@ -5,13 +5,12 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from reground_agent.replies import parse_markup, parse_name
 from reground_core.prompts import Prompts
 from reground_core.protocols import Proposal, ProposeRequest, Subject
 from reground_core.usage import Usage
 from reground_core.views import View, ViewKind
 from reground_core.vlm import VLM, Prompt, Sampling
-
-from reground_agent.replies import parse_markup, parse_name
 
 # A model that cannot score is shown the classes, unless there are more than this.
 LISTED_CLASSES = 300

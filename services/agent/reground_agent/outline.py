@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+
 from reground_core.regions import Shape
 
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from cachetools import LRUCache
+
+from reground_agent.outline import background_signs, height_in_image
 from reground_core.prompts import Prompts
 from reground_core.protocols import Proposal, ProposeRequest, Subject
 from reground_core.usage import Usage
 from reground_core.views import BLANK, View, ViewKind
 from reground_core.vlm import VLM, Prompt
 from reground_core.vocabulary import Vocabulary
-
-from reground_agent.outline import background_signs, height_in_image
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The agent over HTTP."""
 
 from fastapi import APIRouter
+
 from reground_core.protocols import AgentService
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from cachetools import LRUCache
+
 from reground_core.hub import fetch_model
 from reground_core.protocols import Identity, MapRequest, Match
 from reground_core.vocabulary import Vocabulary

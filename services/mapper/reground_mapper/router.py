@@ -1,6 +1,7 @@
 """The mapper over HTTP."""
 
 from fastapi import APIRouter
+
 from reground_core.protocols import MapperService
 
 

@@ -4,13 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from reground_core.errors import RegroundError
-    from reground_core.protocols import Location
-    from reground_core.regions import Region
-
     from reground.client import Client
     from reground.grounder import Grounder
     from reground.results import Grounding, RegionResult
+    from reground_core.errors import RegroundError
+    from reground_core.protocols import Location
+    from reground_core.regions import Region
 
 __all__ = ["Client", "Grounder", "Grounding", "Location", "Region", "RegionResult", "RegroundError"]
 

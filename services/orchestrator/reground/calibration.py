@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
 from reground_core.errors import InputError, explain
 from reground_core.files import read_text
 from reground_core.methods import Method

@@ -9,6 +9,10 @@ from urllib.parse import quote
 
 import httpx
 from pydantic_core import to_jsonable_python
+
+from reground.interface import Interface
+from reground.jobs.status import ACTIVE, JobStatus
+from reground.results import Grounding
 from reground_core.errors import ModelError, UnavailableError
 from reground_core.http.client import checked, connection, reaching
 from reground_core.images import Photo
@@ -16,10 +20,6 @@ from reground_core.methods import Options
 from reground_core.protocols import Location
 from reground_core.regions import Region
 from reground_core.vocabulary import Vocabulary
-
-from reground.interface import Interface
-from reground.jobs.status import ACTIVE, JobStatus
-from reground.results import Grounding
 
 POLL_SECONDS = 0.5
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from skimage import data
+
 from reground_core.images import Photo, load_photo
 from reground_core.regions import Region
-from skimage import data
 
 CLASSES = "coco"
 

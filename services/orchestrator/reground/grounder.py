@@ -6,16 +6,15 @@ import weakref
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+from reground.interface import Interface
+from reground.results import Grounding
+from reground.wiring import build_stack
 from reground_core.images import Photo
 from reground_core.methods import Options
 from reground_core.protocols import Location
 from reground_core.regions import Region
 from reground_core.settings import Settings
 from reground_core.vocabulary import Vocabulary
-
-from reground.interface import Interface
-from reground.results import Grounding
-from reground.wiring import build_stack
 
 T = TypeVar("T")
 

@@ -8,15 +8,15 @@ from typing import Any, Self, TypeAlias, overload
 
 from PIL import Image
 from pydantic import ValidationError
+
+from reground.requests import check_count
+from reground.results import Grounding
 from reground_core.errors import InputError, explain
 from reground_core.images import ImageSource, Photo, load_photo
 from reground_core.methods import Options
 from reground_core.protocols import Location
 from reground_core.regions import Region
 from reground_core.vocabulary import ClassSource, Vocabulary, load_vocabulary
-
-from reground.requests import check_count
-from reground.results import Grounding
 
 RegionSource: TypeAlias = "Region | Mapping[str, Any] | Sequence[float] | ImageSource"
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+
+from reground.results import Grounding
 from reground_core.errors import InputError
 from reground_core.images import Photo
 from reground_core.marks import Mark, draw_marks
 from reground_core.protocols import Location
 from reground_core.regions import Region, resolve
-
-from reground.results import Grounding
 
 LARGEST_SIDE = 1600
 

@@ -7,6 +7,9 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic_core import PydanticSerializationError
+
+from reground.results import Grounding
+from reground.stack import Stack
 from reground_core import limits
 from reground_core.errors import InputError, LimitError
 from reground_core.images import from_base64, load_photo
@@ -15,9 +18,6 @@ from reground_core.protocols import Location, Phrase
 from reground_core.regions import Region
 from reground_core.settings import Settings
 from reground_core.vocabulary import Category, parse_classes
-
-from reground.results import Grounding
-from reground.stack import Stack
 
 IMAGE = Field(description="An image file as base64 or a data URL")
 

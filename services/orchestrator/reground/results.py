@@ -3,6 +3,7 @@
 from typing import Literal
 
 from pydantic import BaseModel, Field
+
 from reground_core.regions import BoxXYXY
 from reground_core.usage import Usage
 from reground_core.views import ViewKind

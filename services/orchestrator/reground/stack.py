@@ -6,6 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import ValidationError
+
+from reground.calibration import Setup, choose_threshold
+from reground.dialogue import Dialogue
+from reground.dialogue.thread import Thread
+from reground.results import Grounding, RegionResult
 from reground_core.errors import InputError, explain
 from reground_core.images import Photo
 from reground_core.marks import Mark
@@ -13,11 +18,6 @@ from reground_core.methods import Method
 from reground_core.protocols import AgentService, LocateRequest, Location, MapperService, VerifierService
 from reground_core.regions import Region, Shape, resolve
 from reground_core.vocabulary import Vocabulary
-
-from reground.calibration import Setup, choose_threshold
-from reground.dialogue import Dialogue
-from reground.dialogue.thread import Thread
-from reground.results import Grounding, RegionResult
 
 # The regions of one dialogue. It bounds how long another caller waits, and keeps their views in the model's cache.
 REGIONS_AT_ONCE = 16

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from reground.stack import Stack
 from reground_agent.agent import Agent
 from reground_core.http.client import AgentClient, MapperClient, VerifierClient
 from reground_core.hub import digest_folder
@@ -12,8 +13,6 @@ from reground_core.vlm.backends import Backends
 from reground_mapper.mapper import Mapper
 from reground_verifier.locator import build_locator
 from reground_verifier.verifier import Verifier
-
-from reground.stack import Stack
 
 if TYPE_CHECKING:
     from fastapi import APIRouter

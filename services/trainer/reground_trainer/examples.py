@@ -9,10 +9,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
+
 from reground_core.errors import InputError, explain
 from reground_core.files import read_text
 from reground_core.protocols import Phrase
-
 from reground_trainer.recipe import Recipe
 
 # A negative is the best of this many texts.

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 import torch
+
 from reground_core.errors import InputError
 from reground_core.files import read_text, write_atomically
-
 from reground_trainer.objective import TERMS
 
 RECORD, CHECKPOINT = "training.json", "checkpoint.pt"

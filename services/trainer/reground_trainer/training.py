@@ -12,18 +12,18 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list
 from filelock import FileLock, Timeout
+
 from reground_core.errors import InputError, ModelError
 from reground_core.hub import fetch_model
 from reground_core.prompts import Prompts
 from reground_core.settings import Settings
 from reground_core.vlm import kernels
-from reground_verifier.matchers import Matcher, load_matcher, parse_layers
-
 from reground_trainer import output
 from reground_trainer.examples import Example, Examples
 from reground_trainer.objective import mixed, step_terms
 from reground_trainer.recipe import Recipe
 from reground_trainer.weights import unfreeze
+from reground_verifier.matchers import Matcher, load_matcher, parse_layers
 
 CHECKPOINT_SECONDS = 120
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import peft
-from reground_verifier.matchers import Matcher
-from reground_verifier.matchers.blip import BlipMatcher
 
 from reground_trainer.recipe import Recipe
+from reground_verifier.matchers import Matcher
+from reground_verifier.matchers.blip import BlipMatcher
 
 PROJECTIONS = "q_proj|k_proj|v_proj|o_proj|query|key|value"
 

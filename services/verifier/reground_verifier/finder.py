@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from cachetools import LRUCache
-from reground_core.images import Photo
-from reground_core.protocols import Location
 from scipy import ndimage
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from reground_core.images import Photo
+from reground_core.protocols import Location
 from reground_verifier.gradcam import grad_cam, scaled
 from reground_verifier.matchers import Matcher, Sight
 from reground_verifier.refine import refined

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from torch import Tensor
+
 from reground_core.datasets import Entry
 from reground_core.errors import InputError
 from reground_core.images import load_photo
-from torch import Tensor
-
 from reground_verifier.finder import Finder, peak
 from reground_verifier.locator import PHRASES_AT_ONCE
 from reground_verifier.matchers import Matcher

@@ -12,13 +12,11 @@ from reground_core.protocols import LocateRequest, Location
 from reground_core.settings import Settings
 from reground_core.vlm.backends import Backends
 from reground_core.vlm.local import LocalVLM
-
 from reground_verifier.matchers import is_blip, load_matcher, parse_layers
 from reground_verifier.verifier import Locator
 
 if TYPE_CHECKING:
     from reground_core.vlm.engine import Engine
-
     from reground_verifier.finder import Finder
 
 # It bounds the memory of a backward pass, and how long other callers wait for the model.

@@ -1,6 +1,7 @@
 """The verifier over HTTP."""
 
 from fastapi import APIRouter
+
 from reground_core.protocols import VerifierService
 
 

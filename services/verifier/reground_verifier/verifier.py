@@ -5,6 +5,7 @@ import re
 from typing import Protocol
 
 from cachetools import LRUCache
+
 from reground_core.errors import InputError
 from reground_core.prompts import Prompts
 from reground_core.protocols import Claim, Identity, JudgeRequest, LocateRequest, Location, Verdict

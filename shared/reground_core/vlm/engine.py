@@ -9,7 +9,6 @@ import torch
 import transformers
 
 from reground_core.errors import ModelError
-from reground_core.hub import fetch_model
 from reground_core.settings import Settings
 from reground_core.vlm import Generated, Scored, kernels
 from reground_core.vlm.chat import ChatFormat
@@ -31,9 +30,8 @@ class Engine:
         kernels.install(model)
 
     @classmethod
-    def load(cls, name: str, settings: Settings, adapter: str | None = None) -> "Engine":
-        folder, revision = fetch_model(name)
-        with loading(name):
+    def load(cls, folder: Path, revision: str, settings: Settings, adapter: str | None = None) -> "Engine":
+        with loading(revision.partition("@")[0]):
             options = {"trust_remote_code": settings.trust_remote_code}
             device, dtype = kernels.placement(settings.device, settings.dtype)
             model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=dtype, **options)

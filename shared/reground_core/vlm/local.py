@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from reground_core.hub import fetch_model
 from reground_core.settings import Settings
 from reground_core.vlm import Generated, Prompt, Sampling, Scored
 from reground_core.vlm.batcher import Batcher
@@ -29,9 +30,11 @@ class LocalModel:
 
     @cached_property
     def _engine(self) -> "Engine":
+        # Before torch is imported, so that a wrong name fails at once.
+        folder, revision = fetch_model(self._name)
         from reground_core.vlm.engine import Engine
 
-        return Engine.load(self._name, self._settings, self.adapter)
+        return Engine.load(folder, revision, self._settings, self.adapter)
 
     async def call(self, function: "Callable[[Engine], T]") -> T:
         """Run `function` on the model's thread."""

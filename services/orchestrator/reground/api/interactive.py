@@ -7,13 +7,13 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
-from reground_core import limits
-from reground_core.errors import InputError
-from reground_core.protocols import Location
 from starlette.datastructures import MutableHeaders, UploadFile
 
 from reground.requests import Desk, GroundRequest, PhraseRequest
 from reground.results import Grounding
+from reground_core import limits
+from reground_core.errors import InputError
+from reground_core.protocols import Location
 
 _FILE = {"type": "string", "format": "binary"}
 

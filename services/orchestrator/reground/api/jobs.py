@@ -6,10 +6,6 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query
 from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import Field
-from reground_core.errors import BusyError
-from reground_core.http.observe import note
-from reground_core.methods import Options
-from reground_core.settings import Settings
 
 from reground.jobs.feeder import Feeder
 from reground.jobs.status import ACTIVE, JobStatus
@@ -17,6 +13,10 @@ from reground.jobs.steps import data_folder
 from reground.jobs.store import ConflictError, Job, JobStore, job_id
 from reground.requests import Request
 from reground.runs import RunSpec, open_source
+from reground_core.errors import BusyError
+from reground_core.http.observe import note
+from reground_core.methods import Options
+from reground_core.settings import Settings
 
 KEY_CHARACTERS = 200
 

@@ -6,12 +6,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from fastapi import APIRouter, Depends, FastAPI
-from reground_core import limits
-from reground_core.http.app import INTERNAL_BODY_BYTES, create_app, decode_photo
-from reground_core.http.observe import log_as_json
-from reground_core.http.serve import claim_port, serve
-from reground_core.methods import Options
-from reground_core.settings import Settings
 
 from reground.api import interactive, jobs
 from reground.jobs.calls import QueueDesk, answer
@@ -23,6 +17,12 @@ from reground.requests import StackDesk
 from reground.stack import Stack
 from reground.web import apps as web
 from reground.wiring import build_stack, service_router
+from reground_core import limits
+from reground_core.http.app import INTERNAL_BODY_BYTES, create_app, decode_photo
+from reground_core.http.observe import log_as_json
+from reground_core.http.serve import claim_port, serve
+from reground_core.methods import Options
+from reground_core.settings import Settings
 
 MODEL_SERVICES = ("agent", "verifier", "mapper")
 

@@ -23,7 +23,10 @@ def main() -> None:
 
     try:
         app(prog_name="reground")
-    except (RegroundError, OSError) as error:
+    except Exception as error:
         if os.environ.get("REGROUND_DEBUG"):
             raise
-        sys.exit(f"error: {error}")
+        if isinstance(error, RegroundError | OSError):
+            sys.exit(f"error: {error}")
+        cause = str(error).strip().partition("\n")[0]
+        sys.exit(f"error: {type(error).__name__}: {cause} (REGROUND_DEBUG=1 shows where)")

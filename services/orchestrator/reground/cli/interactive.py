@@ -42,12 +42,11 @@ def ground(
     out: Annotated[Path | None, typer.Option(help="Save a picture of the named regions.")] = None,
 ) -> None:
     """Name regions of an image, and verify each name. Without --classes the names are free text."""
+    from reground import pictures
+    from reground.cli.tables import print_grounding
     from reground_core.errors import InputError
     from reground_core.images import load_photo
     from reground_core.regions import Region
-
-    from reground import pictures
-    from reground.cli.tables import print_grounding
 
     typed = {
         "box": (Region(box_xyxy=_numbers(text)) for text in box or ()),
@@ -82,10 +81,10 @@ def locate(
 ) -> None:
     """Find where a phrase is in an image."""
     from pydantic_core import to_json
-    from reground_core.images import load_photo
 
     from reground import pictures
     from reground.cli.tables import print_locations
+    from reground_core.images import load_photo
 
     pictures.check_destination(out, [image])
     photo = load_photo(image)

@@ -35,14 +35,15 @@ def paraphrase(
     import asyncio
     import os
 
+    from rich.console import Console
+    from rich.progress import Progress
+
     from reground_core.settings import ModelSpec, Settings
     from reground_mapper.mapper import Mapper
     from reground_trainer.paraphrase import pipeline
     from reground_trainer.paraphrase.replies import LLM, Replies
     from reground_trainer.paraphrase.tasks import PHRASES, Task
     from reground_trainer.paraphrase.wordnet import WordNet
-    from rich.console import Console
-    from rich.progress import Progress
 
     settings, dictionary = Settings.load(**given), WordNet(wordnet)
     model: LLM

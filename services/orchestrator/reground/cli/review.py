@@ -25,11 +25,10 @@ def review(
     import threading
     import webbrowser
 
-    from reground_core.http.serve import claim_port, serve
-    from reground_core.settings import Settings
-
     from reground.web.apps import review_app
     from reground.web.review import Review
+    from reground_core.http.serve import claim_port, serve
+    from reground_core.settings import Settings
 
     settings = Settings.load()
     with claim_port(HOST, port, settings.key) as claimed:

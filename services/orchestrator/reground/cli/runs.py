@@ -8,9 +8,8 @@ import typer
 from reground.cli.options import METHOD, MODELS, RESEARCH, SERVER, with_settings
 
 if TYPE_CHECKING:
-    from reground_core.settings import Settings
-
     from reground.runs import RunSpec
+    from reground_core.settings import Settings
 
 app = typer.Typer()
 
@@ -119,9 +118,8 @@ def _ids(text: str | None) -> list[str] | None:
 
 
 def _read(kind: str, given: dict[str, Any], image_ids: str | None, **asked: Any) -> tuple["Settings", "RunSpec"]:
-    from reground_core.settings import Settings
-
     from reground.runs import RunSpec
+    from reground_core.settings import Settings
 
     settings = Settings.load(**given)
     return settings, RunSpec.checked(kind=kind, image_ids=_ids(image_ids), **asked, **settings.chosen())

@@ -6,9 +6,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 import typer
-from reground_core.errors import InputError
-from reground_core.files import write_atomically
-from reground_core.settings import Settings
 from rich import progress
 from rich.console import Console
 
@@ -19,6 +16,9 @@ from reground.runs.folder import exclusively
 from reground.runs.grid import INDEX, Grid, start_grid
 from reground.runs.runner import images_in_flight, work_through
 from reground.wiring import build_stack
+from reground_core.errors import InputError
+from reground_core.files import write_atomically
+from reground_core.settings import Settings
 
 LISTED_PROBLEMS = 10
 INTERRUPTED = 130
@@ -60,7 +60,7 @@ def introduce(source: Source) -> None:
     left_out = ", ".join(f"{count:,} {cause}" for cause, count in source.left_out.items())
     what = "phrases" if source.pointing else "regions"
     say(f"{source.total:,} {what} in {len(source.entries):,} images{left_out and f' (left out: {left_out})'}")
-    if problems := _problems(source):
+    if problems := source.problems:
         say(f"Broken records: {len(problems):,}\n" + "\n".join(f"  {line}" for line in problems[:LISTED_PROBLEMS]))
     if len(problems) > LISTED_PROBLEMS:
         say(f"  and {len(problems) - LISTED_PROBLEMS:,} more; a run lists them all in its problems.txt")
@@ -84,12 +84,7 @@ def finish(start: Callable[[], Awaitable[Sequence[Runner]]], settings: Settings)
 
 
 async def _start(out: Path, source: Source, settings: Settings) -> list[Runner]:
-    runner = await Runner.start(out, source, build_stack(settings), settings)
-    if problems := _problems(source):
-        (out / "problems.txt").write_text("\n".join(problems) + "\n", "utf-8", "backslashreplace")
-    else:
-        (out / "problems.txt").unlink(missing_ok=True)
-    return [runner]
+    return [await Runner.start(out, source, build_stack(settings), settings)]
 
 
 async def _advance(runners: Sequence[Runner], at_once: int) -> None:
@@ -112,10 +107,3 @@ async def _advance(runners: Sequence[Runner], at_once: int) -> None:
                         console.print(bar.get_renderable())
 
         await work_through(sorted(set().union(*pending)), do, at_once)
-
-
-def _problems(source: Source) -> list[str]:
-    return [
-        f"{item.image or 'dataset'}{'' if item.region_id is None else f', region {item.region_id}'}: {item.message}"
-        for item in source.problems
-    ]

@@ -21,12 +21,11 @@ def report(
     images: MovedImages = None,
 ) -> None:
     """Print the figures of runs or grids, each compared with the first, and write them as one HTML page."""
-    from reground_core.errors import InputError
-    from reground_core.files import write_atomically
-
     from reground.reports.page import render_page
     from reground.reports.study import study
     from reground.reports.terminal import print_summaries
+    from reground_core.errors import InputError
+    from reground_core.files import write_atomically
 
     out = out or runs[0] / "report.html"
     if out.suffix.lower() not in (".html", ".htm"):

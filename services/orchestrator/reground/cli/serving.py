@@ -33,9 +33,8 @@ def serve(
     port: Annotated[int, typer.Option(envvar="REGROUND_PORT", min=0, max=65535)] = 8000,
 ) -> None:
     """Serve the REST API and the web page, or some of the services behind them."""
-    from reground_core.settings import Settings
-
     from reground.api import server
+    from reground_core.settings import Settings
 
     server.run(Settings.load(**given), services or ["orchestrator", "worker"], host, port)
 
@@ -48,10 +47,9 @@ def worker(
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="Serve /health and /metrics here.")] = None,
 ) -> None:
     """Take calls and jobs from the queue at REGROUND_REDIS_URL. Start as many as you like."""
+    from reground.api import server
     from reground_core.errors import InputError
     from reground_core.settings import Settings
-
-    from reground.api import server
 
     settings = Settings.load(**given)
     if settings.redis_url is None:
@@ -67,9 +65,8 @@ def follow(
     out: Annotated[Path | None, typer.Option(help="A folder for its summary and results.")] = None,
 ) -> None:
     """Show the progress of a job on a server until it ends."""
-    from reground_core.settings import Settings
-
     from reground.jobs.follow import follow_job
+    from reground_core.settings import Settings
 
     follow_job(Settings.load(**given), job, out)
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from reground_core.protocols import Location
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from reground.results import Grounding, RegionResult
+from reground_core.protocols import Location
 
 COLOURS = {"verified": "green", "unsure": "yellow", "no_match": "magenta", "failed": "red"}
 

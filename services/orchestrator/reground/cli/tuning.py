@@ -42,6 +42,7 @@ def train(
     import time
 
     from pydantic import ValidationError
+
     from reground_core.errors import InputError, explain
     from reground_core.settings import Settings
     from reground_trainer.recipe import Recipe
@@ -92,11 +93,12 @@ def choose_layers(
     limit: Annotated[int, typer.Option(min=1, help="The first so many images.")] = 200,
 ) -> None:
     """Find the layers whose Grad-CAM points best, for a model that Reground does not know."""
+    from rich.console import Console
+    from rich.progress import track
+
     from reground_core.datasets import open_dataset
     from reground_core.datasets.phrases import class_phrases, is_phrase_dataset, open_phrases
     from reground_core.settings import Settings
-    from rich.console import Console
-    from rich.progress import track
 
     settings = Settings.load(**given)
     if is_phrase_dataset(dataset):

@@ -4,6 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from reground.dialogue.feedback import Feedback, Oracle, VerifierFeedback
+from reground.dialogue.ranked import Ranked
+from reground.dialogue.rules import Rule, Vote, confidence, sigmoid
+from reground.dialogue.thread import Candidate, Thread
+from reground.results import Alternative, Check, RegionResult, Round
 from reground_core.images import Photo
 from reground_core.marks import Mark
 from reground_core.methods import Asking, Method
@@ -19,12 +24,6 @@ from reground_core.protocols import (
 )
 from reground_core.views import ViewKind
 from reground_core.vocabulary import Vocabulary
-
-from reground.dialogue.feedback import Feedback, Oracle, VerifierFeedback
-from reground.dialogue.ranked import Ranked
-from reground.dialogue.rules import Rule, Vote, confidence, sigmoid
-from reground.dialogue.thread import Candidate, Thread
-from reground.results import Alternative, Check, RegionResult, Round
 
 ALTERNATIVES = 4
 

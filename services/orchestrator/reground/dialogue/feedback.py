@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from reground.dialogue.thread import Candidate, Thread
 from reground_core.images import Photo
 from reground_core.protocols import Claim, JudgeRequest, Verdict, VerifierService
 from reground_core.views import ViewKind
-
-from reground.dialogue.thread import Candidate, Thread
 
 ORACLE_LOGIT = 100.0
 

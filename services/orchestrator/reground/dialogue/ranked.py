@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from reground_core.methods import Method
-from reground_core.views import ViewKind
-
 from reground.dialogue.rules import Matches, confidence
 from reground.dialogue.thread import Candidate, Thread
 from reground.results import Status
+from reground_core.methods import Method
+from reground_core.views import ViewKind
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from reground.dialogue.thread import Candidate, Thread
+from reground.results import Status
 from reground_core.methods import Method
 from reground_core.protocols import Match
 from reground_core.views import ViewKind
-
-from reground.dialogue.thread import Candidate, Thread
-from reground.results import Status
 
 Matches = Mapping[str, Sequence[Match]] | None
 """The classes nearest to each text; None with no vocabulary."""

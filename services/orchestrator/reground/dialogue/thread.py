@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from reground.results import Round
 from reground_core.regions import Shape
 from reground_core.views import ViewKind
 from reground_core.vocabulary import Vocabulary
-
-from reground.results import Round
 
 
 @dataclass

@@ -4,14 +4,14 @@ import time
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter
-from reground_core.http.observe import note
-from reground_core.protocols import Location
-from reground_core.settings import Settings
 
 from reground.jobs.metrics import count_regions
 from reground.jobs.queue import Queue
 from reground.requests import Desk, GroundRequest, PhraseRequest
 from reground.results import Grounding
+from reground_core.http.observe import note
+from reground_core.protocols import Location
+from reground_core.settings import Settings
 
 _LOCATIONS = TypeAdapter(list[Location])
 

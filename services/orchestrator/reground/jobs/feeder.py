@@ -8,14 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from reground_core.errors import InputError
-from reground_core.settings import Settings
-
 from reground.jobs.metrics import JOBS, WORKERS
 from reground.jobs.queue import Queue
 from reground.jobs.status import ACTIVE
 from reground.jobs.store import JobStore
 from reground.runs import Run
+from reground_core.errors import InputError
+from reground_core.settings import Settings
 
 FEED_SECONDS = 0.25
 # For the jobs that another orchestrator accepted, and may not live to finish.

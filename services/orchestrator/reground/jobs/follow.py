@@ -6,8 +6,6 @@ import sys
 from datetime import timedelta
 from pathlib import Path
 
-from reground_core.errors import InputError, RegroundError
-from reground_core.settings import Settings
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
@@ -16,6 +14,8 @@ from reground.jobs.status import JobStatus
 from reground.reports.terminal import print_summaries
 from reground.requests import Request
 from reground.runs import RunSpec
+from reground_core.errors import InputError, RegroundError
+from reground_core.settings import Settings
 
 FILES = {"summary.json", "results.jsonl", "suspects.csv"}
 INTERRUPTED = 130

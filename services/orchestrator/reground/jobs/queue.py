@@ -16,12 +16,12 @@ from urllib.parse import quote, urlsplit
 
 from docket import Docket, Worker
 from redis.exceptions import RedisError
-from reground_core.errors import BusyError, InputError, UnavailableError, error_for
-from reground_core.http.observe import reported, request_id
-from reground_core.settings import Settings
 
 from reground.jobs.loops import repeating
 from reground.jobs.metrics import CALLS
+from reground_core.errors import BusyError, InputError, UnavailableError, error_for
+from reground_core.http.observe import reported, request_id
+from reground_core.settings import Settings
 
 Answer = Callable[[str, bytes], Awaitable[bytes]]
 """From a call's kind and body to the body of its reply."""

@@ -11,18 +11,18 @@ from typing import Any
 
 from cachetools import LRUCache
 from filelock import AsyncFileLock
-from reground_core.errors import InputError, ModelError, UnavailableError
-from reground_core.http.client import DroppedError
-from reground_core.http.observe import note, reported, request_id
-from reground_core.regions import Region
-from reground_core.settings import Settings
-from reground_core.views import BLANK
 
 from reground.jobs.feeder import JOBS_AT_ONCE
 from reground.jobs.metrics import count_regions
 from reground.jobs.store import Job, JobStore
 from reground.runs import ImageResult, Run, Runner, Source, open_source, write_summary
 from reground.stack import Stack
+from reground_core.errors import InputError, ModelError, UnavailableError
+from reground_core.http.client import DroppedError
+from reground_core.http.observe import note, reported, request_id
+from reground_core.regions import Region
+from reground_core.settings import Settings
+from reground_core.views import BLANK
 
 ATTEMPTS = 3
 PAUSE_SECONDS = 1

@@ -15,13 +15,13 @@ from typing import Any
 
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
+
+from reground.jobs.status import JobStatus, State
+from reground.runs import Run, RunSpec
 from reground_core.errors import InputError, UnavailableError, explain
 from reground_core.files import read_text, write_atomically
 from reground_core.http.observe import note
 from reground_core.methods import Options
-
-from reground.jobs.status import JobStatus, State
-from reground.runs import Run, RunSpec
 
 _ID = re.compile("[0-9a-f]{16}")
 

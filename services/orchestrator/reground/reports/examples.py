@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageDraw
+
+from reground.reports.study import Study
+from reground.runs import ImageResult, PhraseRecord, RegionRecord, Source
+from reground.runs.table import Table
 from reground_core.errors import InputError
 from reground_core.images import Photo
 from reground_core.marks import Mark
 from reground_core.regions import Shape, resolve
 from reground_core.views import View, ViewKind
-
-from reground.reports.study import Study
-from reground.runs import ImageResult, PhraseRecord, RegionRecord, Source
-from reground.runs.table import Table
 
 SIDE = 288
 OF_EACH_KIND = 2

@@ -4,15 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from reground_core.datasets.builder import Unique
-from reground_core.datasets.folders import absolute
-from reground_core.errors import InputError
-
 from reground.reports.figures import Summary
 from reground.runs import ImageResult, Run, Source, reopen, summarise
 from reground.runs.grid import INDEX, open_grid
 from reground.runs.metrics import compare
 from reground.runs.table import Table
+from reground_core.datasets.builder import Unique
+from reground_core.datasets.folders import absolute
+from reground_core.errors import InputError
 
 
 @dataclass(frozen=True)

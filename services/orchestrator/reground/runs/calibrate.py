@@ -7,10 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from pydantic import ValidationError
-from reground_core.errors import InputError
-from reground_core.files import write_atomically
-from reground_core.images import read_bytes
-from reground_core.vocabulary import plain
 from scipy.stats import beta
 
 from reground.calibration import Calibration, Setup
@@ -18,6 +14,10 @@ from reground.runs.bootstrap import Bootstrap
 from reground.runs.folder import Run
 from reground.runs.metrics import precision_curve
 from reground.runs.reviews import Reviews, key
+from reground_core.errors import InputError
+from reground_core.files import write_atomically
+from reground_core.images import read_bytes
+from reground_core.vocabulary import plain
 
 FEWEST_LABELS = 50
 FEWEST_VERIFIED = 20

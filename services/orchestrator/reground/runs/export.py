@@ -8,17 +8,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from reground_core.datasets import NewLabel, write_dataset
-from reground_core.errors import InputError
-from reground_core.files import write_atomically
-from reground_core.vocabulary import plain
-
 from reground.calibration import choose_threshold
 from reground.runs.folder import Run
 from reground.runs.records import RegionRecord
 from reground.runs.reviews import Reviews, key
 from reground.runs.sheets import to_csv
 from reground.runs.source import Source, reopen
+from reground_core.datasets import NewLabel, write_dataset
+from reground_core.errors import InputError
+from reground_core.files import write_atomically
+from reground_core.vocabulary import plain
 
 UNLABELLED = "unlabelled"
 

@@ -10,15 +10,15 @@ from typing import Any, Literal, Self, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
+
+from reground.calibration import Setup
+from reground.runs.records import ImageHeader, ImageResult
+from reground.runs.spec import Kind
 from reground_core.errors import InputError, explain
 from reground_core.files import read_text, write_atomically
 from reground_core.images import read_bytes
 from reground_core.protocols import Identity
 from reground_core.vocabulary import Vocabulary
-
-from reground.calibration import Setup
-from reground.runs.records import ImageHeader, ImageResult
-from reground.runs.spec import Kind
 
 FORMAT = 1
 SETTINGS = "run.json"

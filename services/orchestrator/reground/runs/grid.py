@@ -9,16 +9,16 @@ from typing import Annotated, Self
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
-from reground_core.errors import InputError, explain
-from reground_core.files import read_text, write_atomically
-from reground_core.methods import Options
-from reground_core.settings import Settings
 
 from reground.runs.folder import Run
 from reground.runs.runner import Runner
 from reground.runs.sharing import sharing
 from reground.runs.source import Source
 from reground.stack import Stack
+from reground_core.errors import InputError, explain
+from reground_core.files import read_text, write_atomically
+from reground_core.methods import Options
+from reground_core.settings import Settings
 
 INDEX = "grid.json"
 SHIPPED = resources.files("reground.runs") / "grids"

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
+
+from reground.runs.records import Agreement, PhraseRecord
+from reground.stack import Stack
 from reground_core import limits
 from reground_core.datasets import Annotation
 from reground_core.datasets.base import Corners
 from reground_core.images import Photo
 from reground_core.protocols import Location
-
-from reground.runs.records import Agreement, PhraseRecord
-from reground.stack import Stack
 
 MAP_SIDE = 32
 FLAT = 1e-6

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
+
+from reground.results import RegionResult
 from reground_core.datasets.base import Corners
 from reground_core.errors import InputError
 from reground_core.images import read_bytes
 from reground_core.regions import BoxXYXY
-
-from reground.results import RegionResult
 
 
 class RegionRecord(RegionResult):

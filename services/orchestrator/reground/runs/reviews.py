@@ -7,11 +7,11 @@ from typing import Literal
 
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
-from reground_core.errors import InputError, explain
-from reground_core.vocabulary import Category
 
 from reground.runs.folder import Run
 from reground.runs.records import RegionRecord
+from reground_core.errors import InputError, explain
+from reground_core.vocabulary import Category
 
 Key = tuple[str, str]
 

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from reground_core.datasets import Annotation
-from reground_core.errors import InputError
-from reground_core.images import Photo
-from reground_core.methods import Method
-from reground_core.settings import Settings
-from reground_core.views import BLANK
-from reground_core.vocabulary import plain
-
 from reground.results import RegionResult
 from reground.runs import pointing
 from reground.runs.folder import Locator, Run, RunSettings, claim, refuse_changes
 from reground.runs.records import ImageResult, RegionRecord
 from reground.runs.source import Source
 from reground.stack import Stack
+from reground_core.datasets import Annotation
+from reground_core.errors import InputError
+from reground_core.files import write_atomically
+from reground_core.images import Photo
+from reground_core.methods import Method
+from reground_core.settings import Settings
+from reground_core.views import BLANK
+from reground_core.vocabulary import plain
 
 ADE20K_SOM_ALPHA = 0.2
 
@@ -50,7 +50,12 @@ class Runner:
                 await stack.mapper.identify()
             described.setup, described.threshold, described.calibrated = plan.setup, plan.threshold, plan.calibrated
             described.mapper_model = settings.mapper_model
-        return cls(await asyncio.to_thread(Run.create_or_resume, folder, described), source, stack)
+        run = await asyncio.to_thread(Run.create_or_resume, folder, described)
+        if problems := source.problems:
+            write_atomically(folder / "problems.txt", "\n".join([*problems, ""]).encode(errors="backslashreplace"))
+        else:
+            (folder / "problems.txt").unlink(missing_ok=True)
+        return cls(run, source, stack)
 
     def recheck(self) -> None:
         """On a resume: refuse a finished image that has changed, and give those that failed whole another try."""

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
+
+from reground.stack import Stack
 from reground_core.protocols import (
     AgentService,
     Identity,
@@ -16,8 +18,6 @@ from reground_core.protocols import (
     Verdict,
     VerifierService,
 )
-
-from reground.stack import Stack
 
 # More than are ever in flight.
 IMAGES = 32

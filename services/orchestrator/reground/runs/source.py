@@ -9,7 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from reground_core.datasets import Annotation, Dataset, Entry, Problem, open_dataset
+from reground.runs.folder import Data, Run, Selection
+from reground.runs.records import Fingerprint, ImageHeader
+from reground.runs.spec import RunSpec
+from reground_core.datasets import Annotation, Dataset, Entry, open_dataset
 from reground_core.datasets.builder import key_of
 from reground_core.datasets.folders import absolute, confine
 from reground_core.datasets.phrases import class_phrases, is_phrase_dataset, open_phrases
@@ -17,10 +20,6 @@ from reground_core.errors import InputError
 from reground_core.images import Photo, load_photo
 from reground_core.regions import Region, resolve
 from reground_core.vocabulary import BUILT_IN, CLASS_FILE_SUFFIXES, Vocabulary, load_vocabulary, parse_classes, plain
-
-from reground.runs.folder import Data, Run, Selection
-from reground.runs.records import Fingerprint, ImageHeader
-from reground.runs.spec import RunSpec
 
 SURROGATE = re.compile(r"[\ud800-\udfff]")
 
@@ -65,10 +64,14 @@ class Source:
         return {cause: count for cause, count in self._causes.items() if cause}
 
     @property
-    def problems(self) -> list[Problem]:
-        """The dataset's broken records, without those of images that were not selected."""
+    def problems(self) -> list[str]:
+        """The dataset's broken records, one line each, without those of images that were not selected."""
         others = {entry.name for entry in self.dataset.entries} - {entry.name for entry in self.entries}
-        return [problem for problem in self.dataset.problems if problem.image not in others]
+        return [
+            f"{item.image or 'dataset'}{'' if item.region_id is None else f', region {item.region_id}'}: {item.message}"
+            for item in self.dataset.problems
+            if item.image not in others
+        ]
 
     def annotations(self, index: int) -> list[Annotation]:
         """Those of an image that are in the run."""

@@ -3,6 +3,7 @@
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
+
 from reground_core.methods import Options
 from reground_core.vocabulary import Category
 

@@ -4,12 +4,12 @@ import json
 from typing import Any
 
 import numpy as np
-from reground_core.files import write_atomically
 
 from reground.runs.folder import Run
 from reground.runs.metrics import confusions, measure
 from reground.runs.sheets import to_csv
 from reground.runs.table import NONE, Table
+from reground_core.files import write_atomically
 
 LISTED_ERRORS = 10
 COUNTS = ("calls", "input_tokens", "output_tokens", "replies", "unparsed_replies", "unparsed_verdicts")

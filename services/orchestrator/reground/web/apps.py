@@ -6,7 +6,6 @@ from pathlib import Path
 from cachetools import LRUCache, cached
 from fastapi import APIRouter, FastAPI, HTTPException
 from fastapi.responses import PlainTextResponse
-from reground_core.http.app import create_app
 
 from reground.jobs.store import JobStore
 from reground.reports.page import render_page
@@ -14,6 +13,7 @@ from reground.reports.study import study
 from reground.web import page, photos
 from reground.web.review import Review
 from reground.web.routes import review_router
+from reground_core.http.app import create_app
 
 OPEN_REVIEWS = 4
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 from cachetools import LRUCache, cached
 from PIL import Image, ImageDraw
-from reground_core import limits
-from reground_core.regions import Region, Shape, resolve
 
 from reground.runs import ImageResult
 from reground.web.photos import to_jpeg
 from reground.web.review import Review
+from reground_core import limits
+from reground_core.regions import Region, Shape, resolve
 
 SIZE_WH = 640, 480
 CONTEXT = 1.7

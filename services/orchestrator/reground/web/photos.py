@@ -7,11 +7,11 @@ from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from PIL import Image
-from reground_core.images import Photo, load_photo
-from reground_core.regions import Region
 
 from reground import demo
 from reground.pictures import LARGEST_SIDE
+from reground_core.images import Photo, load_photo
+from reground_core.regions import Region
 
 router = APIRouter(prefix="/web", include_in_schema=False)
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
-from reground_core.datasets.discovery import FORMATS
-from reground_core.errors import InputError
 
 from reground.runs import Decision, ImageResult, RegionRecord, Reviews, Run, reopen
 from reground.runs.reviews import Key, key
 from reground.web.sheet import PLACES, Filter, Sheet
+from reground_core.datasets.discovery import FORMATS
+from reground_core.errors import InputError
 
 NUMBER_KEYS = 9
 

@@ -9,13 +9,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Query, Response
 from fastapi.responses import FileResponse
-from reground_core.errors import UnavailableError
 from starlette.background import BackgroundTask
 
 from reground.runs.export import export_lines
 from reground.web.closeups import region_jpeg
 from reground.web.review import Choice, Review
 from reground.web.sheet import Filter
+from reground_core.errors import UnavailableError
 
 PAINTERS = 3
 

@@ -7,7 +7,6 @@ from reground_core.datasets.builder import Builder
 from reground_core.datasets.documents import expecting, load_json
 from reground_core.errors import InputError
 from reground_core.files import read_text
-
 from reground_trainer.paraphrase.report import Report
 
 LONGEST_CAPTION = 500

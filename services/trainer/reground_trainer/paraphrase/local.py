@@ -7,14 +7,14 @@ from typing import Any
 
 import torch
 import transformers
-from reground_core.hub import fetch_model
-from reground_core.settings import Settings
-from reground_core.vlm import kernels
-from reground_core.vlm.engine import loading
 from torch import Tensor
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from reground_core.hub import fetch_model
+from reground_core.settings import Settings
+from reground_core.vlm import kernels
+from reground_core.vlm.engine import loading
 from reground_trainer.paraphrase.tasks import Task
 
 GROUPED_ATTENTION = "reground_grouped"

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from reground_core.errors import InputError
 from reground_core.files import write_atomically
-
 from reground_trainer.paraphrase.captions import read_captions
 from reground_trainer.paraphrase.lexicon import Embed, Lexicon
 from reground_trainer.paraphrase.phrases import Dropped, Phrase, find_phrase

@@ -7,7 +7,6 @@ from reground_core.settings import ModelSpec, Settings
 from reground_core.vlm import Sampling
 from reground_core.vlm.remote.connection import Connection
 from reground_core.vlm.remote.writer import Writer
-
 from reground_trainer.paraphrase.tasks import Task
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Protocol
 
 from reground_core.errors import InputError
-
 from reground_trainer.paraphrase.tasks import Task
 
 

@@ -46,13 +46,12 @@ class Matcher(Protocol):
 def load_matcher(name: str, settings: Settings) -> Matcher:
     """With a copy of the model that nothing else uses."""
     from reground_core.vlm.engine import Engine
-
     from reground_verifier.matchers.blip import BlipMatcher
     from reground_verifier.matchers.vlm import VLMMatcher
 
     if is_blip(name):
         return BlipMatcher.load(name, settings)
-    return VLMMatcher(Engine.load(name, settings), Prompts(settings.prompts))
+    return VLMMatcher(Engine.load(*fetch_model(name), settings), Prompts(settings.prompts))
 
 
 def is_blip(name: str) -> bool:

@@ -7,15 +7,15 @@ from typing import Any
 import torch
 import transformers
 from cachetools import LRUCache
+from torch import Tensor
+from torch.nn.functional import normalize
+
 from reground_core.errors import ModelError
 from reground_core.hub import fetch_model
 from reground_core.images import Photo
 from reground_core.settings import Settings
 from reground_core.vlm import kernels
 from reground_core.vlm.engine import loading
-from torch import Tensor
-from torch.nn.functional import normalize
-
 from reground_verifier.gradcam import Trace, precise
 from reground_verifier.matchers import Sight
 

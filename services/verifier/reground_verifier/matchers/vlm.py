@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 import torch
 from PIL import Image
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
 from reground_core.errors import InputError, ModelError
 from reground_core.images import Photo
 from reground_core.prompts import Prompts
@@ -15,9 +18,6 @@ from reground_core.vlm.decoder import PLAIN_DECODERS, Encoded
 from reground_core.vlm.engine import Engine
 from reground_core.vlm.patches import Patches
 from reground_core.vlm.runner import TreeRunner
-from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
-
 from reground_verifier.gradcam import Trace
 from reground_verifier.matchers import Sight
 from reground_verifier.refine import shifted
