@@ -2,7 +2,7 @@
 #   docker compose -f docker-compose.yml -f docker-compose.cuda.yml up
 x-gpu: &gpu
   build:
-    args: { TORCH_INDEX: "CUDA_INDEX" }
+    args: { TORCH_BACKEND: cu130 }
   environment:
     REGROUND_DEVICE: cuda
   shm_size: 2gb

@@ -1,6 +1,6 @@
 # Every Reground service runs from this image. Build it from the repository's root:
 #   docker build -f deploy/Dockerfile -t reground:0.1.0 .
-#   docker build -f deploy/Dockerfile -t reground:0.1.0-cuda --build-arg TORCH_INDEX=CUDA_INDEX .
+#   docker build -f deploy/Dockerfile -t reground:0.1.0-cuda --build-arg TORCH_BACKEND=cu130 .
 FROM python:3.11.14-slim-bookworm
 
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONUNBUFFERED=1 HF_HOME=/models
@@ -9,8 +9,9 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONUNBUFFERED=1 HF_HOM
 RUN apt-get update && apt-get install -y --no-install-recommends wordnet-base && rm -r /var/lib/apt/lists/*
 
 # PyPI's torch brings CUDA's libraries, which the CPU stack has no use for.
-ARG TORCH_INDEX=CPU_INDEX
-RUN pip install --index-url "$TORCH_INDEX" torch==2.14.1 torchvision==0.29.1
+ARG TORCH_BACKEND=cpu
+RUN pip install uv==0.14.0 && uv pip install --system --no-cache --compile-bytecode \
+    --torch-backend "$TORCH_BACKEND" torch==2.14.1 torchvision==0.29.1
 
 COPY pyproject.toml README.md /source/
 COPY shared /source/shared

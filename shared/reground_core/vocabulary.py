@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self, TypeAlias
+from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
 import yaml
@@ -215,7 +215,7 @@ def _borrow(categories: list[Category]) -> list[Category]:
 class _NamesLoader(yaml.SafeLoader):
     """Only plain whole numbers are numbers: a class named `no`, `007` or `1.10` stays as it was typed."""
 
-    yaml_implicit_resolvers: ClassVar = {
+    yaml_implicit_resolvers = {  # noqa: RUF012
         digit: [("tag:yaml.org,2002:int", re.compile(r"(0|[1-9][0-9]{0,17})$"))] for digit in "0123456789"
     }
 

@@ -92,7 +92,8 @@ class TreeRunner:
         trees: dict[object, Tree] = {}
         for view in views:
             if view.key not in trees:
-                trees[view.key] = self._trees.pop((view.key, adapted), None) or Tree(self.encoder.encode(view))
+                key = view.key, adapted
+                trees[view.key] = self._trees.pop(key) if key in self._trees else Tree(self.encoder.encode(view))
         return [trees[view.key] for view in views]
 
     def keep(self, views: Sequence[View], adapted: bool, trees: Sequence[Tree]) -> None:
