@@ -73,7 +73,8 @@ async def test_a_vocabulary_without_the_class_is_no_match():
 @pytest.mark.parametrize("method", ["ranked", "paper"])
 async def test_running_out_of_rounds_is_never_verified(method, logit):
     [result] = await ground(always(fake_stack(), logit), method=method, rounds=2, threshold=0.001)
-    assert result.status != "verified" and len(result.rounds) == 3
+    assert result.status != "verified" and 2 <= len(result.rounds) <= 3
+    assert all(round.checks for round in result.rounds)
 
 
 async def test_no_name_is_judged_twice_on_one_view():

@@ -63,7 +63,11 @@ class Dialogue:
                 self.rule.decide(thread)
                 if answer := thread.answer if round else first:
                     thread.rounds[-1].label, thread.rounds[-1].category = answer.label, answer.category
-            threads = [thread for thread in threads if not self.rule.is_settled(thread)]
+            # A round in which nobody had anything to add is no round, and there will be no other.
+            for thread in threads:
+                if not (thread.rounds[-1].agent_view or thread.rounds[-1].checks):
+                    thread.rounds.pop()
+            threads = [thread for thread in threads if len(thread.rounds) > round and not self.rule.is_settled(thread)]
 
     def result(self, thread: Thread) -> RegionResult:
         answer, beliefs = thread.answer, self.rule.beliefs(thread)
