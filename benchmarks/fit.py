@@ -28,7 +28,7 @@ from reground.dialogue.thread import Thread
 from reground.results import RegionResult
 from reground_agent.agent import Agent
 from reground_agent.outline import background_signs, height_in_image
-from reground_agent.ranking import BACKGROUND, LOOKS, Ranker, shape_evidence
+from reground_agent.ranking import BACKGROUND, FLOOR, LOOKS, Ranker, bounded, shape_evidence
 from reground_core.methods import Options
 from reground_core.prompts import Prompts
 from reground_core.protocols import Claim, JudgeRequest, Proposal, ProposeRequest, Verdict
@@ -81,7 +81,8 @@ async def observe(sample: Sample, ranker: Ranker, verifier: Verifier, prompts: P
             question, prefill = prompts.render(template, height=height_in_image(shape, image_wh))
             prompt = Prompt(View(sample.photo, view, shape), (question,), prefill)
             seen, _ = await ranker.seen(prompt, row.vocabulary)
-            row.looks[view, template] = np.stack([seen, await ranker.unseen(prompt, row.vocabulary, range(len(seen)))])
+            unseen = await ranker.unseen(prompt, row.vocabulary, range(len(seen)))
+            row.looks[view, template] = bounded(seen, unseen, seen.max() - FLOOR)
         for fast, weights in WEIGHTS.items():
             top = np.argsort(-row.evidence(fast))[:JUDGED].tolist()
             claims = [Claim(shape=shape, name=row.vocabulary[index].wordings[0]) for index in top]

@@ -217,7 +217,7 @@ class _NamesLoader(yaml.SafeLoader):
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         digit: [("tag:yaml.org,2002:int", re.compile(r"(0|[1-9][0-9]{0,17})$"))] for digit in "0123456789"
-    }
+    } | {start: [("tag:yaml.org,2002:null", re.compile(r"(~|null|)$"))] for start in ("", "~", "n")}
 
 
 def _read(path: Path) -> Vocabulary:
@@ -253,9 +253,9 @@ def _entries(document: Any) -> list[Any]:
             return {"id": key, **value} if "name" in value else {"name": key, **value}
         if isinstance(value, list):
             return {"name": key, "synonyms": value}
-        if str(key).isdecimal() and value != "":
+        if str(key).isdecimal() and value is not None:
             return {"id": key, "name": value}
-        return {"name": key, "id" if isinstance(value, int) else "description": None if value == "" else value}
+        return {"name": key, "id" if isinstance(value, int) else "description": value}
 
     return [entry(key, value) for key, value in document.items()]
 

@@ -188,3 +188,18 @@ async def test_a_model_that_is_sure_of_no_without_an_image_does_not_turn_a_no_in
 
     [result] = await ground(fake_stack(Sure()), classes=["green", "blue"])
     assert result.status == "no_match"
+
+
+@pytest.mark.parametrize(("with_image", "label"), [(-45.0, "red"), (-20.0, "소화전")])
+async def test_an_unlikely_name_wins_only_if_the_image_speaks_for_it(with_image, label):
+    class Foreign(FakeVLM):
+        async def score(self, prompt, continuations, beam=None):
+            own, plain = (
+                -45.0 if prompt.view.kind == "blank" else with_image,
+                await super().score(prompt, continuations),
+            )
+            pairs = zip(continuations, plain.logprobs, strict=True)
+            return Scored([own if text == "소화전" else logprob for text, logprob in pairs], Usage())
+
+    [result] = await ground(fake_stack(Foreign()), classes=["red", "소화전"], feedback="none")
+    assert result.label == label

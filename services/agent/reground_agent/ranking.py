@@ -37,8 +37,8 @@ BACKGROUND = (-3.7, 7.82, 3.23, -3.33, 2.61)
 """The log-odds that a mask is background, as weights of its `background_signs`."""
 
 BEAM = 12
-# A class this far below a look's best counts as just that far, so that one bad look does not rule it out.
 FLOOR = 12.0
+"""How far below a look's best class the floor lies."""
 SHORTLIST = 24
 PROPOSED = 10
 
@@ -65,12 +65,14 @@ class Ranker:
         looks = LOOKS[request.asking.fast, masked]
         prompts = [self._prompt(request, subject, look, height) for look in looks]
         scored = await asyncio.gather(*(self.seen(prompt, vocabulary, subject.include) for prompt in prompts))
-        evidence = np.dot([look.seen for look in looks], [scores for scores, _ in scored])
-        if masked:
-            evidence += shape_evidence(vocabulary, np.dot(BACKGROUND, signs))
-        listed = sorted({*np.argsort(-evidence, kind="stable")[:SHORTLIST].tolist(), *subject.include})
-        unseen = await asyncio.gather(*(self.unseen(prompt, vocabulary, listed) for prompt in prompts))
-        evidence = evidence[listed] + np.dot([look.unseen for look in looks], unseen)
+        seen = np.array([scores for scores, _ in scored])
+        floors = seen.max(1, keepdims=True) - FLOOR
+        weights = np.array([(look.seen, look.unseen) for look in looks]).T
+        outline = np.zeros(len(vocabulary)) + (shape_evidence(vocabulary, np.dot(BACKGROUND, signs)) if masked else 0)
+        rough = weights[0] @ np.maximum(seen, floors) + outline
+        listed = sorted({*np.argsort(-rough, kind="stable")[:SHORTLIST].tolist(), *subject.include})
+        unseen = np.array(await asyncio.gather(*(self.unseen(prompt, vocabulary, listed) for prompt in prompts)))
+        evidence = np.einsum("sl,slc->c", weights, bounded(seen[:, listed], unseen, floors)) + outline[listed]
         order = [(listed[place], float(evidence[place])) for place in np.argsort(-evidence, kind="stable")]
         return Proposal(
             view=looks[-1].view,
@@ -92,12 +94,11 @@ class Ranker:
     async def seen(self, prompt: Prompt, vocabulary: Vocabulary, exact: Sequence[int] = ()) -> tuple[np.ndarray, Usage]:
         """The log-probability of each class, summed over its wordings. Classes in `exact` are never pruned."""
         wordings = vocabulary.wordings
-        scored = await self._vlm.score(prompt, wordings.texts, BEAM)
+        scored = await self._vlm.score(prompt, wordings.texts, BEAM if len(vocabulary) > SHORTLIST else None)
         logprobs = np.array(scored.logprobs)
         if pruned := [row for row in wordings.rows(exact) if logprobs[row] == -np.inf]:
             logprobs[pruned] = (await self._vlm.score(prompt, [wordings.texts[row] for row in pruned])).logprobs
-        scores = wordings.by_class(logprobs)
-        return np.maximum(scores, scores.max() - FLOOR), scored.usage
+        return wordings.by_class(logprobs), scored.usage
 
     async def unseen(self, prompt: Prompt, vocabulary: Vocabulary, classes: Sequence[int]) -> np.ndarray:
         """The same for `classes` with no image and no feedback: how much the model likes each name anyway."""
@@ -112,6 +113,15 @@ class Ranker:
         logprobs = np.full(len(wordings.texts), -np.inf)
         logprobs[list(keys)] = [known[key] for key in keys.values()]
         return wordings.by_class(logprobs)[list(classes)]
+
+
+def bounded(seen: np.ndarray, unseen: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """Both log-probabilities, stacked. A class below the floor is lifted to it, so one bad look does not rule it out.
+
+    A long or foreign name is unlikely with or without the image. Lifting only one of the two would make it win.
+    """
+    lifted = (seen < floor) & (seen <= unseen)
+    return np.stack([np.where(lifted, floor, seen), np.where(lifted, np.maximum(unseen, floor), unseen)])
 
 
 def shape_evidence(vocabulary: Vocabulary, log_odds: float) -> np.ndarray | float:
