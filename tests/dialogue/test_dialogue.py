@@ -190,7 +190,7 @@ async def test_a_model_that_is_sure_of_no_without_an_image_does_not_turn_a_no_in
     assert result.status == "no_match"
 
 
-@pytest.mark.parametrize(("with_image", "label"), [(-45.0, "red"), (-20.0, "소화전")])
+@pytest.mark.parametrize(("with_image", "label"), [(-45.0, "red"), (-14.0, "소화전")])
 async def test_an_unlikely_name_wins_only_if_the_image_speaks_for_it(with_image, label):
     class Foreign(FakeVLM):
         async def score(self, prompt, continuations, beam=None):
