@@ -70,8 +70,10 @@ class Category(BaseModel):
 
     @cached_property
     def wordings(self) -> tuple[str, ...]:
-        """The class in plain words, the main one first."""
-        return tuple(dict.fromkeys(plain(text) for text in (self.say or self.name, *self.synonyms)))
+        """The class in plain words, the main one first. A code, or a name in another script, yields to a synonym."""
+        own, others = plain(self.say or self.name), list(map(plain, self.synonyms))
+        is_words = self.say or (len(own) > 1 and own.isascii() and not any(map(str.isdigit, own)))
+        return tuple(dict.fromkeys([own, *others] if is_words else [*others, own]))
 
     @property
     def described(self) -> str:
@@ -83,16 +85,17 @@ class Wordings:
 
     def __init__(self, categories: Sequence[Category]) -> None:
         uses = Counter(wording for category in categories for wording in category.wordings)
-        # A wording that two classes share cannot choose between them, but its description can.
-        own = [
-            [
-                category.described if uses[wording] > 1 and category.description else wording
-                for wording in category.wordings
-            ]
-            for category in categories
-        ]
-        self.texts = tuple(text for texts in own for text in dict.fromkeys(texts))
-        self._starts = np.cumsum([0, *(len(set(texts)) for texts in own)])
+
+        def ways(category: Category) -> list[str]:
+            if not category.description:
+                return list(category.wordings)
+            # A wording that two classes share cannot choose between them, but its description can.
+            texts = [category.described if uses[wording] > 1 else wording for wording in category.wordings]
+            return list(dict.fromkeys([*texts, re.sub(r"^(an?|the) ", "", plain(category.description))]))
+
+        own = list(map(ways, categories))
+        self.texts = tuple(text for texts in own for text in texts)
+        self._starts = np.cumsum([0, *map(len, own)])
 
     def rows(self, classes: Iterable[int]) -> list[int]:
         return [row for index in classes for row in range(self._starts[index], self._starts[index + 1])]
@@ -118,9 +121,10 @@ class Vocabulary(BaseModel):
         if not entries:
             raise InputError("the class list is empty")
         categories = _borrow([_category(entry, number) for number, entry in enumerate(entries, 1)])
-        meanings = Counter((category.wordings[0], category.description) for category in categories)
-        for category in categories:
-            if meanings[category.wordings[0], category.description] > 1:
+        meanings = [(plain(category.say or category.name), category.description) for category in categories]
+        uses = Counter(meanings)
+        for category, meaning in zip(categories, meanings, strict=True):
+            if uses[meaning] > 1:
                 raise InputError(f"two classes are named {category.name!r}: rename one, or give each a description")
         return cls(categories=tuple(categories))
 

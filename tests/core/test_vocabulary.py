@@ -50,7 +50,12 @@ def test_two_classes_with_one_name_need_descriptions():
     with pytest.raises(InputError, match="two classes are named 'bat'"):
         load_vocabulary(["bat", "Bat"])
     bats = load_vocabulary([{"name": "bat", "description": text} for text in ("animal", "for baseball")])
-    assert bats.wordings.texts == ("bat (animal)", "bat (for baseball)")
+    assert bats.wordings.texts == ("bat (animal)", "animal", "bat (for baseball)", "for baseball")
+
+
+def test_a_code_or_another_script_yields_to_its_first_synonym():
+    classes = [{"name": name, "synonyms": ["cat"]} for name in ("C17", "고양이", "kitty")]
+    assert [category.wordings[0] for category in load_vocabulary(classes).categories] == ["cat", "cat", "kitty"]
 
 
 def test_only_a_mostly_built_in_list_borrows_wordings():
