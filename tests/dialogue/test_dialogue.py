@@ -153,7 +153,10 @@ async def test_an_audit_spends_little_on_a_label_that_is_plainly_right():
         ("It is a fire hydrant. It is red.", "fire hydrant"),
         ('**"Dog"**\nbecause', "dog"),
         ("notebook", "notebook"),
-        *((reply, None) for reply in ("", "0.13", "No.", "not a wall", "I'm sorry, I can't", "\\id{2")),
+        *(
+            (reply, None)
+            for reply in ("", "0.13", "No.", "not a wall", "The object is not a cat", "I'm sorry, I can't", "\\id{2")
+        ),
     ],
 )
 def test_plain_replies(reply, name):

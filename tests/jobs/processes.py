@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 import httpx
+import pytest
 
 from reground_core.images import to_png
 from tests import fakes
@@ -22,6 +24,12 @@ CALL = {
     "regions": [{"box_xyxy": fakes.BOXES["green"]}],
     "classes": list(fakes.COLOURS),
 }
+
+
+def require(*command):
+    """Skip a test whose program is not installed. In CI it must be."""
+    if not shutil.which(command[0]) or subprocess.run(command, capture_output=True).returncode:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{command[0]} is not installed")
 
 
 def free_port():
@@ -90,6 +98,7 @@ class Cluster:
         return self.running[name]
 
     def redis(self):
+        require("redis-server", "--version")
         port = free_port()
         options = ["--bind", "127.0.0.1", "--port", port, "--dir", self.folder, "--appendonly", "yes"]
         self.launch("redis", ["redis-server", *options])

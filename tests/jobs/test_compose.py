@@ -17,7 +17,7 @@ from skimage import data
 
 from reground import Client, cli
 from reground_core.settings import Settings
-from tests.jobs.processes import ROOT, Cluster, eventually, free_port
+from tests.jobs.processes import ROOT, Cluster, eventually, free_port, require
 
 VARIANTS = [(), ("apart",), ("cuda",), ("vllm",), ("vllm", "locate")]
 
@@ -25,6 +25,7 @@ VARIANTS = [(), ("apart",), ("cuda",), ("vllm",), ("vllm", "locate")]
 def resolved(*variants, folder, **variables):
     """`folder` stands in for the project's, so that no `.env` of the developer's is read."""
     program = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
+    require(*program, "version")
     for file in ROOT.glob("docker-compose*.yml"):
         shutil.copy(file, folder)
     files = [f"--file=docker-compose{variant}.yml" for variant in ("", *(f".{name}" for name in variants))]

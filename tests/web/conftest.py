@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -13,7 +14,7 @@ OFFLINE += ["--disable-component-update", "--disable-sync"]
 @pytest.fixture(scope="module")
 def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on PATH")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium on PATH")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
