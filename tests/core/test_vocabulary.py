@@ -39,7 +39,8 @@ def test_a_list_on_the_command_line_may_quote_commas():
 def test_records_have_ids_synonyms_and_descriptions(tmp_path):
     path = tmp_path / "a.yaml"
     path.write_text(
-        "- {id: 7, name: TrafficLight, synonyms: [Signal], description: on a pole}\n- {id: a, name: B_c, description: null, thing: }"
+        "- {id: 7, name: TrafficLight, synonyms: [Signal], description: on a pole}\n"
+        "- {id: a, name: B_c, description: null, thing: }"
     )
     first, second = load_vocabulary(path).categories
     assert (first.id, first.wordings, first.described) == (7, ("traffic light", "signal"), "traffic light (on a pole)")

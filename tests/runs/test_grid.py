@@ -22,7 +22,7 @@ def test_a_grid_gives_what_its_runs_give_alone_for_fewer_calls(reground, fake_vl
     together, fake_vlm.prompts = len(fake_vlm.prompts), []
     for name in load_grid(grid).configurations:
         run = Run.open(Path("grid", name, "seed-1"))
-        method = run.settings.setup.method.model_dump(exclude={"fast", "threshold"})
+        method = run.settings.setup.method.model_dump(exclude={"fast", "threshold", "version"})
         options = [f"--{option.replace('_', '-')}={value}" for option, value in method.items()]
         reground("evaluate", DATASET, "--out", name, *options)
         assert list(run.lines()) == list(Run.open(Path(name)).lines())

@@ -45,10 +45,8 @@ def heat_maps(photo: Photo, locations: Sequence[Location]) -> Image.Image:
     columns = min(len(locations), 3)
     sheet = Image.new("RGB", (picture.width * columns, picture.height * -(-len(locations) // columns)), "white")
     for index, found in enumerate(locations):
-        heat = np.asarray(
-            Image.fromarray(np.array(found.heat_map, np.float32)).resize(picture.size, Image.Resampling.BICUBIC)
-        )
-        heat = heat.clip(0, 1)[..., None]
+        grid = Image.fromarray(np.array(found.heat_map, np.float32))
+        heat = np.asarray(grid.resize(picture.size, Image.Resampling.BICUBIC)).clip(0, 1)[..., None]
         glow = np.concatenate([np.ones_like(heat), heat**2 * 0.9, heat * 0], -1) * 255
         panel = Image.fromarray((np.asarray(picture) * 0.7 * (1 - 0.7 * heat) + glow * 0.7 * heat).astype(np.uint8))
         draw, (x, y) = ImageDraw.Draw(panel), np.multiply(found.point_xy, scale)

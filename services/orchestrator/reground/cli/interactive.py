@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reground.cli.options import METHOD, MODELS, RESEARCH, SERVER, with_settings
+from reground.cli.options import LOCATE, METHOD, MODELS, RESEARCH, SERVER, with_settings
 
 if TYPE_CHECKING:
     from reground.interface import Interface
@@ -71,7 +71,7 @@ def ground(
 
 
 @app.command()
-@with_settings(MODELS, SERVER)
+@with_settings(MODELS, LOCATE, SERVER)
 def locate(
     given: dict[str, Any],
     image: ImageArgument,
@@ -127,7 +127,7 @@ def connect(given: dict[str, Any]) -> tuple["Interface", dict[str, Any]]:
         from reground.grounder import Grounder
 
         return Grounder(**given), {}
-    if local := given.keys() & MODELS.keys():
+    if local := given.keys() & (MODELS | LOCATE).keys():
         raise InputError(f"--{min(local).replace('_', '-')} is the server's to choose: leave it out with --server")
     from reground.client import Client
 

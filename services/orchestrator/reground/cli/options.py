@@ -40,6 +40,10 @@ RESEARCH: dict[str, tuple[type, str]] = {
     "seed": (int, "Of sampling."),
     "som_alpha": (float, "Opacity of Set-of-Mark's tint."),
 }
+LOCATE: dict[str, tuple[type, str]] = {
+    "locate_model": (str, "Another model to locate with, such as a BLIP matcher."),
+    "locate_layers": (str, "The layers that make the heat map, from `reground choose-layers`."),
+}
 SERVER: dict[str, tuple[type, str]] = {"server": (str, "Send the work to the orchestrator at this URL.")}
 
 

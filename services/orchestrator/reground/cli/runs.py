@@ -5,18 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reground.cli.options import METHOD, MODELS, RESEARCH, SERVER, with_settings
+from reground.cli.options import LOCATE, METHOD, MODELS, RESEARCH, SERVER, with_settings
 
 if TYPE_CHECKING:
     from reground.runs import RunSpec
     from reground_core.settings import Settings
 
 app = typer.Typer()
-
-LOCATE: dict[str, tuple[type, str]] = {
-    "locate_model": (str, "In the pointing game, a matcher of BLIP's shape in the verifier's place."),
-    "locate_layers": (str, "In the pointing game, the layers that make the heat map."),
-}
 
 Dataset = Annotated[str, typer.Argument(help="An annotation file, or a folder that holds one dataset.")]
 Out = Annotated[Path, typer.Option(metavar="RUN", help="The run folder. The same command resumes it.")]
