@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
+
 from benchmarks.samples import Sample, rate, samples
 from reground.dialogue.ranked import WEIGHTS
 from reground.stack import Stack
@@ -86,14 +88,16 @@ def _stack(vlm: VLM) -> Stack:
     return Stack(Agent(vlm, Prompts()), Verifier(vlm, Prompts()), Mapper(Settings().mapper_model))
 
 
-async def _hits(stack: Stack, sample: Sample) -> list[float]:
+async def _hits(stack: Stack, sample: Sample) -> np.ndarray:
+    """For each region: whether it is right, and whether it is right and verified."""
     grounding = await stack.ground(sample.photo, sample.regions, sample.vocabulary, PRESETS["ranked"])
-    return [float(result.category == truth) for result, truth in zip(grounding.regions, sample.truths, strict=True)]
+    right = np.array([result.category for result in grounding.regions]) == sample.truths
+    return np.array([right, right & [result.status == "verified" for result in grounding.regions]], float)
 
 
 async def main(dataset: Path, what: str, images: int) -> None:
     variants = ACCURACY if what == "accuracy" else SPEED
-    hits: dict[str, list[list[float]]] = {name: [] for name in variants}
+    hits: dict[str, list[np.ndarray]] = {name: [] for name in variants}
     seconds = {}
     if what == "accuracy":
         # Image by image, so that its views are still cached when a variant asks something new.
@@ -111,11 +115,11 @@ async def main(dataset: Path, what: str, images: int) -> None:
                 hits[name] = [await _hits(stack, sample) for sample in samples(dataset, images)]
                 seconds[name] = time.perf_counter() - started
 
-    print(f"{sum(map(len, hits['default']))} regions, {rate(hits['default'])}% right by default")
-    for name in list(variants)[1:]:
-        pairs = zip(hits["default"], hits[name], strict=True)
-        gain = rate([[one - other for one, other in zip(*pair, strict=True)] for pair in pairs])
-        print(f"| {name} | {gain} |" + (f" {seconds[name] / seconds['default']:.2f}x |" if seconds else ""))
+    default = hits.pop("default")
+    print(f"{sum(image.shape[1] for image in default)} regions, {rate([image[0] for image in default])}% right")
+    for name, own in hits.items():
+        gains = [rate([(one - other)[row] for one, other in zip(default, own, strict=True)]) for row in (0, 1)]
+        print(f"| {name} |", f"{seconds[name] / seconds['default']:.2f}" if seconds else " | ".join(gains), "|")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Labelled regions for the benchmarks, read as `reground evaluate` reads them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,7 +37,7 @@ def samples(path: Path, limit: int | None = None, images: Path | None = None) ->
             yield Sample(photo, [region for region, _ in kept], [truth for _, truth in kept], dataset.vocabulary)
 
 
-def rate(hits: list[list[float]]) -> str:
+def rate(hits: Sequence[Collection[float]]) -> str:
     """The mean of per-image lists, in percent, with a 95% interval from resampling the images."""
     sums, counts = np.array([(sum(image), len(image)) for image in hits]).T
     picks = np.random.default_rng(0).integers(len(hits), size=(2000, len(hits)))
