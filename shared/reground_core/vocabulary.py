@@ -219,9 +219,11 @@ def _borrow(categories: list[Category]) -> list[Category]:
 class _NamesLoader(yaml.SafeLoader):
     """Only plain whole numbers are numbers: a class named `no`, `007` or `1.10` stays as it was typed."""
 
-    yaml_implicit_resolvers = {
-        digit: [("tag:yaml.org,2002:int", re.compile(r"(0|[1-9][0-9]{0,17})$"))] for digit in "0123456789"
-    } | {start: [("tag:yaml.org,2002:null", re.compile(r"(~|null|)$"))] for start in ("", "~", "n")}
+    yaml_implicit_resolvers = {}  # noqa: RUF012
+
+
+_NamesLoader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"(0|[1-9][0-9]{0,17})$"), list("0123456789"))
+_NamesLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"(~|null|)$"), ["", "~", "n"])
 
 
 def _read(path: Path) -> Vocabulary:
