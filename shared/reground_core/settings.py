@@ -49,6 +49,7 @@ class Settings(BaseSettings, Options):
     adapter: str | None = None
     locate_model: str | None = None
     locate_layers: str | None = None
+    locate_tiles: int = Field(3, ge=1, le=5)
     mapper_model: str = "sentence-transformers/all-mpnet-base-v2"
     prompts: Path | None = None
     calibration: Path | None = None

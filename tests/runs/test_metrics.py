@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -173,6 +174,12 @@ def test_the_pointing_game_on_phrases(reground):
     assert "difference: self-consistency" in Path("run/report.html").read_text()
     with pytest.raises(Exception, match=r"locate_layers \(was None, now 3"):
         reground("evaluate", "data", "--out", "run", "--locate-layers", "3")
+    stored = read("run/run.json")
+    del stored["locator"]["settings"]["locate_tiles"]
+    Path("run/run.json").write_text(json.dumps(stored))
+    with pytest.raises(Exception, match=r"locate_tiles \(was 1, now 3"):
+        reground("evaluate", "data", "--out", "run")
+    reground("evaluate", "data", "--out", "run", "--locate-tiles", "1")
 
 
 def test_the_pointing_game_on_class_names(reground):

@@ -9,6 +9,7 @@ from reground_trainer.losses import consistency_loss, similarity_loss
 from reground_verifier.finder import place
 from reground_verifier.gradcam import Trace, grad_cam, scaled
 from reground_verifier.matchers import load_matcher
+from reground_verifier.refine import tiles, with_tiles
 from tests.selfeq import shapes
 
 PHOTO = load_photo(data.chelsea())
@@ -112,3 +113,30 @@ def test_a_flat_map_gives_the_centre_and_the_whole_image():
     found = place("x", torch.full((8, 8), 0.3), (100, 50), 0.5)
     assert found.point_xy == pytest.approx((50, 25), abs=0.5)
     assert found.box_xyxy == (0, 0, 100, 50)
+
+
+def test_tiles_overlap_by_half_and_none_is_empty():
+    assert tiles((8, 4), 3)[:4] == [(0, 0, 4, 2), (2, 0, 6, 2), (4, 0, 8, 2), (0, 1, 4, 3)]
+    assert set(tiles((1, 1), 3)) == {(0, 0, 1, 1)}
+
+
+def test_the_tile_that_matches_best_decides_between_two_places():
+    whole, tiled, logits = torch.zeros(2, 8, 8), torch.zeros(9, 2, 8, 8), torch.zeros(9, 2)
+    # The top right tile is hottest in its own top right corner, and the bottom left one in its bottom left.
+    tiled[2, :, 0, 7], tiled[6, :, 7, 0] = 1, 1
+    logits[2, 0], logits[6, 1] = 3, 3
+    heats = with_tiles(whole, tiled, logits)
+    assert [divmod(int(heat.argmax()), 16) for heat in heats] == [(0, 15), (15, 0)]
+    assert heats[0, 15, 0].item() == pytest.approx(torch.e**-3)
+
+
+@pytest.mark.model
+def test_packed_tiles_give_the_maps_of_each_alone(family):
+    matcher, phrases = matcher_of(family("smolvlm")), ["a striped cat", "dog"]
+    packed = matcher.trace(matcher.tiles(PHOTO, 2).looks[0], phrases, (0, 1))
+    maps, tower = grad_cam(packed), matcher.encoder.patches
+    for index, window in enumerate(tiles(PHOTO.size_wh, 2)):
+        alone = matcher.trace(matcher._read(tower.tokens(tower.grid(PHOTO, window))), phrases, (0, 1))
+        expected, own = grad_cam(alone), slice(2 * index, 2 * index + 2)
+        torch.testing.assert_close(packed.logits[own], alone.logits, rtol=0, atol=1e-4)
+        torch.testing.assert_close(maps[own], expected, rtol=1e-2, atol=expected.max().item() / 1000)

@@ -13,38 +13,56 @@ from reground_core.images import Photo
 from reground_core.protocols import Location
 from reground_verifier.gradcam import grad_cam, scaled
 from reground_verifier.matchers import Matcher, Sight
-from reground_verifier.refine import refined
+from reground_verifier.refine import refined, with_tiles
 
 # The box goes around the connected part of the map that is at least this warm.
 BOX_HEAT = 0.5
 FINE_SIDE = 256
 CACHED_PHOTOS = 4
+# Pairs of a tile and a phrase in one backward pass. It bounds the memory.
+TRACED_AT_ONCE = 36
 
 
 class Finder:
-    def __init__(self, matcher: Matcher, layers: Sequence[int]) -> None:
-        self._matcher, self._layers = matcher, layers
-        self._sights: LRUCache[str, Sight] = LRUCache(CACHED_PHOTOS)
+    def __init__(self, matcher: Matcher, layers: Sequence[int], tiles_across: int = 1) -> None:
+        self._matcher, self._layers, self._across = matcher, layers, tiles_across
+        self._sights: LRUCache[str, tuple[Sight, Sight | None]] = LRUCache(CACHED_PHOTOS)
 
     def find(self, photo: Photo, phrases: Sequence[str]) -> list[Location]:
-        logits, maps = self.maps(photo, phrases)
+        whole, tiles = self._see(photo)
+        [logits], [maps] = self._trace(whole, phrases)
+        heats = maps.sum(1)
+        if tiles:
+            size = max(TRACED_AT_ONCE // len(tiles.likenesses), 1)
+            parts = [self._trace(tiles, phrases[start : start + size]) for start in range(0, len(phrases), size)]
+            odds, tiled = (torch.cat(part, 1) for part in zip(*parts, strict=True))
+            heats = with_tiles(heats, tiled.sum(2), odds)
         return [
             place(phrase, heat, photo.size_wh, present)
-            for phrase, heat, present in zip(phrases, maps.sum(1), logits.sigmoid().tolist(), strict=True)
+            for phrase, heat, present in zip(phrases, heats, logits.sigmoid().tolist(), strict=True)
         ]
 
-    def maps(self, photo: Photo, phrases: Sequence[str]) -> tuple[Tensor, Tensor]:
-        """The match logits, and each layer's part of the heat maps, (phrases, layers, rows, columns)."""
-        if (sight := self._sights.get(photo.key)) is None:
-            with torch.no_grad():
-                sight = self._sights[photo.key] = self._matcher.sight(photo)
+    def maps(self, photo: Photo, phrases: Sequence[str]) -> Tensor:
+        """Each layer's part of the whole image's heat maps, (phrases, layers, rows, columns)."""
+        return self._trace(self._see(photo)[0], phrases)[1][0]
+
+    @torch.no_grad()
+    def _see(self, photo: Photo) -> tuple[Sight, Sight | None]:
+        if photo.key not in self._sights:
+            tiles = self._matcher.tiles(photo, self._across) if self._across > 1 else None
+            self._sights[photo.key] = self._matcher.sight(photo), tiles
+        return self._sights[photo.key]
+
+    def _trace(self, sight: Sight, phrases: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """The match logits, (windows, phrases), and the maps, (windows, phrases, layers, rows, columns)."""
         logits, grids = [], []
         for look in sight.looks:
             with torch.enable_grad():
                 trace = self._matcher.trace(look, phrases, self._layers)
-                grids.append(grad_cam(trace).cpu())
-            logits.append(trace.logits.detach().cpu())
-        return logits[0], grids[0] if sight.patches is None else refined(grids, sight.patches)
+                grids.append(grad_cam(trace).cpu().unflatten(0, (-1, len(phrases))))
+            logits.append(trace.logits.detach().cpu().view(-1, len(phrases)))
+        finer = [refined([grid[window] for grid in grids], alike) for window, alike in enumerate(sight.likenesses)]
+        return logits[0], torch.stack(finer) if finer else grids[0]
 
 
 def peak(heat: Tensor) -> tuple[np.ndarray, np.ndarray]:

@@ -57,7 +57,7 @@ def _trace(finder: Finder, entry: Entry) -> list[Traced]:
         raise InputError("the image is missing")
     photo, maps = load_photo(entry.path, entry.declared_wh), []
     for start in range(0, len(phrases), PHRASES_AT_ONCE):
-        maps += list(finder.maps(photo, [text for text, _ in phrases[start : start + PHRASES_AT_ONCE]])[1])
+        maps += list(finder.maps(photo, [text for text, _ in phrases[start : start + PHRASES_AT_ONCE]]))
     return [
         (each, np.reshape(boxes, (-1, 2, 2)) / photo.size_wh) for each, (_, boxes) in zip(maps, phrases, strict=True)
     ]

@@ -64,7 +64,8 @@ class GradCamLocator:
             from reground_verifier.matchers.vlm import VLMMatcher
 
             matcher = VLMMatcher(engine, self._prompts) if engine else load_matcher(self._name, self._settings)
-            self._finder = Finder(matcher, parse_layers(self._settings.locate_layers, matcher))
+            layers = parse_layers(self._settings.locate_layers, matcher)
+            self._finder = Finder(matcher, layers, self._settings.locate_tiles)
         if engine:
             engine.switch_adapter(self._vlm.adapted)
         return self._finder.find(photo, phrases)

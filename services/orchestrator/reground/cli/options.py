@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,8 +43,17 @@ RESEARCH: dict[str, tuple[type, str]] = {
 LOCATE: dict[str, tuple[type, str]] = {
     "locate_model": (str, "Another model to locate with, such as a BLIP matcher."),
     "locate_layers": (str, "The layers that make the heat map, from `reground choose-layers`."),
+    "locate_tiles": (int, "Tiles across the image, for small things (3). 1 is the whole image alone, and quick."),
 }
 SERVER: dict[str, tuple[type, str]] = {"server": (str, "Send the work to the orchestrator at this URL.")}
+
+
+def refuse_with_server(given: Iterable[str]) -> None:
+    """A server would answer with its own models, whatever these options say."""
+    from reground_core.errors import InputError
+
+    if local := (MODELS | LOCATE).keys() & given:
+        raise InputError(f"--{min(local).replace('_', '-')} is the server's to choose: leave it out with --server")
 
 
 def with_settings(*groups: dict[str, tuple[type, str]]) -> Callable[[Command], Command]:

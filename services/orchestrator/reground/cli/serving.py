@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from reground.cli.options import METHOD, MODELS, SERVER, with_settings
+from reground.cli.options import LOCATE, METHOD, MODELS, SERVER, with_settings
 
 app = typer.Typer()
 
@@ -25,7 +25,7 @@ class Service(StrEnum):
 
 
 @app.command()
-@with_settings(MODELS, METHOD, JOBS)
+@with_settings(MODELS, LOCATE, METHOD, JOBS)
 def serve(
     given: dict[str, Any],
     services: Annotated[list[Service] | None, typer.Argument(help="Everything in one process if left out.")] = None,
@@ -40,7 +40,7 @@ def serve(
 
 
 @app.command()
-@with_settings(MODELS, JOBS)
+@with_settings(MODELS, LOCATE, JOBS)
 def worker(
     given: dict[str, Any],
     host: Host = "127.0.0.1",

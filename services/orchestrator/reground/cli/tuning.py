@@ -5,12 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from reground.cli.options import MODELS, with_settings
+from reground.cli.options import LOCATE, MODELS, with_settings
 
 app = typer.Typer()
 
 LOCAL = {name: MODELS[name] for name in ("model", "prompts", "device", "trust_remote_code")}
-LAYERS: dict[str, tuple[type, str]] = {"locate_layers": (str, "The layers that Grad-CAM reads, such as 12,17,20.")}
 RECIPE: dict[str, tuple[type, str]] = {
     "steps": (int, "Steps of the whole run (1000)."),
     "batch": (int, "Images in a step, in each process (4)."),
@@ -28,7 +27,7 @@ RECIPE: dict[str, tuple[type, str]] = {
 
 
 @app.command()
-@with_settings(RECIPE, LOCAL, LAYERS)
+@with_settings(RECIPE, LOCAL, {"locate_layers": LOCATE["locate_layers"]})
 def train(
     given: dict[str, Any],
     pairs: Annotated[Path, typer.Argument(help="A file from `reground paraphrase`.")],

@@ -83,7 +83,8 @@ class RunSettings(BaseModel):
             roles = {"agent": self.setup.agent, "verifier": self.setup.verifier}
         facts |= {f"{role} {name}": value for role, identity in roles.items() for name, value in identity or ()}
         return facts | {
-            **(self.locator.settings if self.locator else {}),
+            # A run that names no tiles had none.
+            **({"locate_tiles": 1} | self.locator.settings if self.locator else {}),
             "classes": self.vocabulary.key[:12] if self.vocabulary else None,
             "annotations": self.dataset.annotations_sha256[:12],
             "list of images": self.dataset.names_sha256[:12],

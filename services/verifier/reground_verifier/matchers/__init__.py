@@ -21,11 +21,12 @@ KNOWN_LAYERS = {("idefics3", 32): (10, 12, 17, 20)}
 
 @dataclass(frozen=True)
 class Sight:
-    """All that locating needs of an image."""
+    """All that locating needs of an image, or of its tiles."""
 
     looks: Sequence[Any]
-    patches: Any = None
-    """(side, side, width), where tokens merge several of them. A second look is then at a shifted grid."""
+    """Each holds every window. A second one is at a shifted grid."""
+    likenesses: Sequence[Any] = ()
+    """Of each window's patches, where tokens merge several of them."""
 
 
 class Matcher(Protocol):
@@ -39,6 +40,10 @@ class Matcher(Protocol):
         ...
 
     def sight(self, photo: Photo) -> Sight: ...
+
+    def tiles(self, photo: Photo, across: int) -> Sight | None:
+        """None if the model's own grid is fine enough."""
+        ...
 
     def trace(self, look: Any, phrases: Sequence[str], layers: Sequence[int]) -> "Trace": ...
 

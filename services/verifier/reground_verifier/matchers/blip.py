@@ -51,6 +51,9 @@ class BlipMatcher:
     def sight(self, photo: Photo) -> Sight:
         return Sight([self.look(photo)])
 
+    def tiles(self, photo: Photo, across: int) -> None:
+        return None
+
     def trace(self, look: Tensor, phrases: Sequence[str], layers: Sequence[int]) -> Trace:
         ids, filled = self._tokens(phrases)
         attentions: list[Tensor] = []

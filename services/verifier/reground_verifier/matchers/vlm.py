@@ -18,9 +18,9 @@ from reground_core.vlm.decoder import PLAIN_DECODERS, Encoded
 from reground_core.vlm.engine import Engine
 from reground_core.vlm.patches import Patches
 from reground_core.vlm.runner import TreeRunner
+from reground_verifier import refine
 from reground_verifier.gradcam import Trace
 from reground_verifier.matchers import Sight
-from reground_verifier.refine import shifted
 from reground_verifier.verifier import ANSWERS
 
 # Every model gets the photo stretched to a square, so that none crops it and its tokens are a square grid.
@@ -29,11 +29,11 @@ PIXELS = 512
 
 @dataclass(frozen=True)
 class Look:
-    """A prompt up to the end of its image, after the decoder."""
+    """A prompt up to the end of its image, after the decoder, for one window of a photo or for several."""
 
     encoded: Encoded
     keys_values: Sequence[Tensor]
-    """For each layer, (2, heads, tokens, head size)."""
+    """For each layer, (2, windows, heads, tokens, head size)."""
 
 
 class VLMMatcher:
@@ -63,13 +63,22 @@ class VLMMatcher:
         if (tower := self.encoder.patches) is None:
             return Sight([self.look(photo)])
         patches = _patches(tower, photo)
-        return Sight([self._read(tower.tokens(grid)) for grid in (patches, shifted(patches, tower.merge))], patches)
+        grids = patches, refine.shifted(patches, tower.merge)
+        return Sight([self._read(tower.tokens(grid)) for grid in grids], [refine.likeness(patches)])
+
+    def tiles(self, photo: Photo, across: int) -> Sight | None:
+        if (tower := self.encoder.patches) is None:
+            return None
+        grids = [tower.grid(photo, window) for window in refine.tiles(photo.size_wh, across)]
+        looks = [self._read(tower.tokens(grid)) for grid in grids]
+        joined = [torch.cat(layer, 1) for layer in zip(*(look.keys_values for look in looks), strict=True)]
+        return Sight([Look(looks[0].encoded, joined)], [refine.likeness(grid) for grid in grids])
 
     def _read(self, encoded: Encoded) -> Look:
         keys_values = []
 
         def attend(_layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-            keys_values.append(torch.stack([key.to(value), value]))
+            keys_values.append(torch.stack([key.to(value), value])[:, None])
             return scaled_dot_product_attention(
                 query[None], key[None], value[None], is_causal=True, scale=scale, enable_gqa=True
             )[0]
@@ -78,7 +87,10 @@ class VLMMatcher:
         return Look(encoded, keys_values)
 
     def trace(self, look: Look, phrases: Sequence[str], layers: Sequence[int]) -> Trace:
-        """One pass: the opening that the questions share, then the rest of each, which no other question sees."""
+        """One pass: the opening that the questions share, then the rest of each, which no other question sees.
+
+        With several windows, the result has every phrase for the first, then every phrase for the next.
+        """
         questions = [self._question(phrase)[0] for phrase in phrases]
         ids, owners, places = list(questions[0][: self._opening]), [-1] * self._opening, list(range(self._opening))
         spans = []
@@ -87,30 +99,34 @@ class VLMMatcher:
             ids += question[self._opening :]
             owners += [owner] * (len(question) - self._opening)
             places += range(self._opening, len(question))
-        is_image = look.encoded.is_image
+        is_image, windows = look.encoded.is_image, look.keys_values[0].shape[1]
         owner_of = torch.tensor(owners, device=is_image.device)
         sees = ((owner_of[:, None] == owner_of) | (owner_of == -1)).tril()
         hidden_from = ~torch.cat([sees.new_ones(len(ids), len(is_image)), sees], 1)
         attentions = []
 
+        def apart(packed: Tensor) -> Tensor:
+            return packed.unflatten(-2, (windows, -1)).transpose(-4, -3)
+
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
             # Eager, since fused attention shows no weights and has no second derivative.
             with torch.autocast(query.device.type, enabled=False):
-                both = torch.cat([look.keys_values[layer], torch.stack([key.to(value), value])], 2).float()
-                keys, values = both.repeat_interleave(len(query) // len(key), 1)
-                attention = (query.float() * scale @ keys.mT).masked_fill(hidden_from, -math.inf).softmax(-1)
+                both = torch.cat([look.keys_values[layer], apart(torch.stack([key.to(value), value]))], 3).float()
+                keys, values = both.repeat_interleave(len(query) // len(key), 2)
+                attention = (apart(query).float() * scale @ keys.mT).masked_fill(hidden_from, -math.inf).softmax(-1)
                 if layer in layers:
                     attentions.append(attention.requires_grad_())
-                return (attention @ values).to(value.dtype)
+                return (attention @ values).transpose(0, 1).flatten(1, 2).to(value.dtype)
 
         positions = [look.encoded.next_position + place for place in places]
-        hidden = self.decoder.run(attend, self.decoder.tokens(ids), positions, {})
+        hidden = self.decoder.run(attend, self.decoder.tokens(ids * windows), positions * windows, {})
+        ends = hidden.unflatten(0, (windows, -1))[:, [stop - 1 for _, stop in spans]].flatten(0, 1)
         with torch.autocast(hidden.device.type, enabled=False):
-            yes, no = self.decoder.logits(hidden[[stop - 1 for _, stop in spans]], self._answers).unbind(1)
+            yes, no = self.decoder.logits(ends, self._answers).unbind(1)
         words = sees.new_zeros(len(phrases), len(ids))
         for row, (start, stop) in zip(words, spans, strict=True):
             row[start : max(stop - self._closing, start + 1)] = True
-        return Trace(yes - no, attentions, words, self._cells(is_image))
+        return Trace(yes - no, attentions, torch.block_diag(*[words] * windows), self._cells(is_image))
 
     def _question(self, phrase: str) -> tuple[tuple[int, ...], list[int]]:
         """The tokens that follow the image, and the first token of each answer."""
