@@ -57,6 +57,13 @@ def test_an_error_is_one_line(run, arguments, cause):
     assert code.startswith("error: ") and cause in code and "\n" not in code
 
 
+@pytest.mark.parametrize("command", [["locate", "photo.png", "cat"], ["evaluate", "data", "--out", "run"]])
+@pytest.mark.parametrize("option", ["--verifier-model", "--calibration", "--locate-tiles"])
+def test_an_option_that_a_server_would_ignore_is_refused(run, command, option):
+    code, _ = run(*command, option, "2", "--server", "localhost")
+    assert f"{option} is the server's to choose" in code
+
+
 def test_locate(run):
     code, out = run("locate", "photo.png", "the blue stripe", "--json", "--out", "heat.png")
     assert code == 0 and json.loads(out)["point_xy"] == [125, 40] and Image.open("heat.png").size == (200, 80)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reground.cli.options import LOCATE, METHOD, MODELS, RESEARCH, SERVER, with_settings
+from reground.cli.options import LOCATE, METHOD, MODELS, RESEARCH, SERVER, refuse_with_server, with_settings
 
 if TYPE_CHECKING:
     from reground.interface import Interface
@@ -119,7 +119,6 @@ def demo(
 
 def connect(given: dict[str, Any]) -> tuple["Interface", dict[str, Any]]:
     """A client if there is a server, else a grounder; and the method's options."""
-    from reground_core.errors import InputError
     from reground_core.settings import Settings
 
     settings = Settings.load(**given)
@@ -127,8 +126,7 @@ def connect(given: dict[str, Any]) -> tuple["Interface", dict[str, Any]]:
         from reground.grounder import Grounder
 
         return Grounder(**given), {}
-    if local := given.keys() & (MODELS | LOCATE).keys():
-        raise InputError(f"--{min(local).replace('_', '-')} is the server's to choose: leave it out with --server")
+    refuse_with_server(given)
     from reground.client import Client
 
     return Client(settings.server, settings.key), settings.chosen()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reground.cli.options import LOCATE, METHOD, MODELS, RESEARCH, SERVER, with_settings
+from reground.cli.options import LOCATE, METHOD, MODELS, RESEARCH, SERVER, refuse_with_server, with_settings
 
 if TYPE_CHECKING:
     from reground.runs import RunSpec
@@ -124,7 +124,10 @@ def _run(kind: str, out: Path, **asked: Any) -> None:
     settings, spec = _read(kind, **asked)
     if settings.server:
         from reground.jobs.follow import submit_and_follow
+        from reground.requests import Request
 
+        # The server itself checks the options that a request can name.
+        refuse_with_server(asked["given"].keys() - Request.model_fields.keys())
         submit_and_follow(settings, spec, out)
     else:
         from reground.cli.runs_local import run_here
