@@ -52,7 +52,9 @@ def folder(tmp_path):
     (tmp_path / "data.noun").write_text("\n".join(data))
     (tmp_path / "index.noun").write_text("\n".join(f"{w} n {len(i)} 0 0 0 {' '.join(i)}" for w, i in index.items()))
     (tmp_path / "noun.exc").write_text("knives knife\n")
-    (tmp_path / "cntlist.rev").write_text("man%1:18:00:: 1 9\nlittle%3:00:00:: 1 9\nhot%3:00:00:: 1 9\n")
+    (tmp_path / "cntlist.rev").write_text(
+        "man%1:18:00:: 1 9\nlittle%3:00:00:: 1 9\nhot%3:00:00:: 1 9\nsink%2:38:00:: 1 9\n"
+    )
     (tmp_path / "images").mkdir()
     (tmp_path / "images/7.jpg").touch()
     return tmp_path
@@ -78,6 +80,7 @@ def embed(texts):
         ("a man with a man", "a man with a man", "guy", "a guy", "a guy with a man"),
         ("a man rides home", "a man rides", "guy", "a guy", "a guy rides home"),
         ("by the kitchen sink", "the kitchen", "basin", "the kitchen basin", "by the kitchen basin"),
+        ("two kitchen sinks", "two kitchen sinks", "basin", "two kitchen basins", "two kitchen basins"),
         ("a little man", "a little man", "guy", "a little guy", "a little guy"),
         ("two hot dogs", "two hot dogs", "frankfurter", "two frankfurters", "two frankfurters"),
         ("a group of men", "a group of men", "guy", "a group of guys", "a group of guys"),

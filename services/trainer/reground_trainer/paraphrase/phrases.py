@@ -14,6 +14,7 @@ _ENGLISH = inflect.engine()
 _ENGLISH.defnoun("gentleman", "gentlemen")
 _ENGLISH.defnoun("veg", "veg")
 ONE = {"a", "an", "one", "this", "another", "each"}
+SEVERAL = {"two", "three", "four", "five", "six", "several", "many", "multiple", "these", "those"}
 DETERMINERS = ONE | {"the", "some", "his", "her", "their", "its"}
 LINKS = {
     *("aboard", "about", "above", "across", "against", "along", "alongside", "among", "are", "around", "as", "at"),
@@ -97,22 +98,22 @@ def find_phrase(caption: str, listed: str, wordnet: WordNet) -> Phrase:
     if first is None:
         raise Dropped("not in the caption")
     start = first - (first > 0 and words[first - 1] in DETERMINERS)
-    one = words[start] in ONE
+    opener = words[start]
     # In `a small group of people`, the object is the people.
     for at, word in enumerate(wanted[:-1], first):
         if word in LINKS:
             break
         if words[at + 1] == "of" and word.removesuffix("s") in AMOUNTS:
-            first, wanted, one = at + 2, wanted[at + 2 - first :], False
+            first, wanted, opener = at + 2, wanted[at + 2 - first :], ""
             break
     end = first
     while end < len(words) and words[end] not in LINKS:
         if end > first and _is_noun(words[end - 1], wordnet):
             joined = caption[matches[end - 1].end() : matches[end].start()].isspace()
             compound = wordnet.singular(" ".join(words[end - 1 : end + 1]))
-            if not joined or not (compound or _goes_on(words[end - 1], words[end], one, wordnet)):
+            if not joined or not (compound or _goes_on(words[end - 1], words[end], opener, wordnet)):
                 break
-        elif end >= first + len(wanted) and not _goes_on(words[end - 1], words[end], one, wordnet):
+        elif end >= first + len(wanted) and not _goes_on(words[end - 1], words[end], opener, wordnet):
             break
         end += 1
     for head_start in range(max(first, end - 3), end):
@@ -134,14 +135,16 @@ def _is_noun(word: str, wordnet: WordNet) -> bool:
     return wordnet.uses(noun, "noun") >= max(wordnet.uses(word, "adjective"), wordnet.uses(word, "adverb"))
 
 
-def _goes_on(last: str, word: str, one: bool, wordnet: WordNet) -> bool:
+def _goes_on(last: str, word: str, opener: str, wordnet: WordNet) -> bool:
     """Whether `word` is one more noun of a compound (`kitchen sink`), and no verb (`a man rides`, `men ride`)."""
     if not _is_noun(word, wordnet) or wordnet.singular(last) not in (last, None) or last == "people":
         return False
     noun = wordnet.singular(word) or word
     if word.endswith("ing"):
         return False
-    return noun == word or not (one or wordnet.uses(noun, "verb") > 5 * (wordnet.uses(noun, "noun") + 1))
+    if noun == word or (opener in SEVERAL and not _only_plural(last)):
+        return True
+    return not (opener in ONE or wordnet.uses(noun, "verb") > 5 * (wordnet.uses(noun, "noun") + 1))
 
 
 def _merely_described(compound: str, wordnet: WordNet) -> bool:
