@@ -70,6 +70,21 @@ def test_refcoco(tmp_path):
         open_phrases(folder, split="testA", root=tmp_path / "images")
 
 
+def test_referit_has_two_sources_nested_images_and_ids_of_text(tmp_path):
+    photos(tmp_path / "images/saiapr_tc-12/19/images", "19579.jpg")
+    document = coco_document({"19/images/19579.jpg": [("sky", (0, 0, 60, 20))]}, ["sky"])
+    document["annotations"][0]["id"] = "19579_1"
+    folder = put(tmp_path / "refclef/instances.json", document).parent
+    reference = {"image_id": 0, "ann_id": "19579_1", "split": "test", "sentences": [{"sent": "sky", "sent_id": 4}]}
+    for source in ("berkeley", "unc"):
+        (folder / f"refs({source}).p").write_bytes(pickle.dumps([reference], protocol=0))
+    with pytest.raises(InputError, match=r"several datasets.*berkeley.*unc"):
+        open_phrases(folder, split="test")
+    dataset = open_phrases(folder / "refs(berkeley).p", split="test")
+    assert phrases(dataset) == {"19/images/19579.jpg": [("sky", "19579_1", ((0, 0, 60, 20),))]}
+    assert dataset.entries[0].path.is_file()
+
+
 def test_a_pickle_with_a_class_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"fractions\.Fraction"):
         open_phrases(refer(tmp_path, [Fraction(1, 2)]))
