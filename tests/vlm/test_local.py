@@ -13,7 +13,7 @@ from reground_core.images import load_photo
 from reground_core.regions import Region, resolve
 from reground_core.settings import Settings
 from reground_core.views import BLANK, View
-from reground_core.vlm import Prompt, Sampling
+from reground_core.vlm import Prompt, Sampling, kernels
 from reground_core.vlm.backends import Backends
 from reground_core.vlm.runner import PlainRunner, TreeRunner
 from tests import tiny
@@ -112,6 +112,20 @@ async def test_trie_scores_equal_plain_passes_with_real_weights():
     reference = Reference(tiny.SMALL)
     scored = await open_model(tiny.SMALL).score(prompt, names)
     assert scored.logprobs == pytest.approx([reference.score(prompt, name) for name in names], abs=5e-3)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_the_kernels_give_the_towers_own_features_and_gradients(smol, dtype):
+    load = transformers.AutoModelForImageTextToText.from_pretrained
+    plain, tuned = (load(smol, dtype=dtype).requires_grad_(False) for _ in range(2))
+    kernels.install(tuned)
+    pixels = torch.randn(1, 3, 64, 64, generator=torch.Generator().manual_seed(0)).to(plain.dtype)
+    close = {"rtol": 0.05, "atol": 0.05} if dtype == "bfloat16" else {}
+    for traced in (False, True):
+        pixels.requires_grad_(traced)
+        features = [model.model.vision_model(pixels).last_hidden_state for model in (plain, tuned)]
+        torch.testing.assert_close(*features, **close)
+    torch.testing.assert_close(*(torch.autograd.grad(each[0, 0, 0], pixels) for each in features), **close)
 
 
 async def test_pruning_keeps_the_likeliest_names_exact(smol):

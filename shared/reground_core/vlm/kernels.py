@@ -1,6 +1,7 @@
-"""Faster CPU kernels for inference, put in place of PyTorch's defaults. They change no weight and no module."""
+"""Faster CPU kernels for inference, put in place of PyTorch's defaults. They change no weight."""
 
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 VISION_ATTENTION = "reground_vision"
+PACKED_FOR_ROWS = 576
 
 
 def placement(device: str | None, dtype: str | None) -> tuple[str, torch.dtype]:
@@ -28,29 +30,42 @@ def install(model: Any) -> None:
         return
     if not torch.backends.mkldnn.is_available() or model.dtype not in (torch.float32, placement("cpu", None)[1]):
         return
-    if model.config.model_type in ("idefics3", "smolvlm"):
-        tower = model.model.vision_model
-        tower.config._attn_implementation = VISION_ATTENTION
-        for layer in tower.encoder.layers if tower.config.hidden_act == "gelu_pytorch_tanh" else ():
-            layer.mlp.forward = partial(_vision_mlp, layer.mlp)
     if model.dtype == torch.float32:
         for module in model.modules():
             if type(module) is nn.Linear:
-                module.forward = partial(_linear, module)
+                module.forward = _Linear(module)
+    if model.config.model_type in ("idefics3", "smolvlm"):
+        tower = model.model.vision_model
+        tower.config._attn_implementation = VISION_ATTENTION
+        for module in tower.encoder.modules():
+            if type(module) is nn.Linear:
+                module.forward = _Linear(module, packed=True)
+        for layer in tower.encoder.layers if tower.config.hidden_act == "gelu_pytorch_tanh" else ():
+            layer.mlp.fc1.forward = _Linear(layer.mlp.fc1, packed=True, gelu=True)
+            layer.mlp.activation_fn = nn.Identity()
 
 
-def _linear(module: nn.Linear, inputs: Tensor) -> Tensor:
-    """oneDNN in place of MKL, which runs at a third of the speed on AMD processors. It has no gradient."""
-    if torch.is_grad_enabled() or inputs.shape[:-1].numel() < 4:
-        return nn.functional.linear(inputs, module.weight, module.bias)
-    return torch.ops.mkldnn._linear_pointwise(inputs, module.weight, module.bias, "none", [], "")
+@dataclass
+class _Linear:
+    """oneDNN's product, where no gradient is needed. MKL's runs at a third of the speed on AMD processors."""
 
+    module: nn.Linear
+    packed: bool = False
+    """Keep a copy of the weights in oneDNN's own layout. It is too large for what it gains in the decoder."""
+    gelu: bool = False
+    """Apply the activation while the product is still in cache."""
 
-def _vision_mlp(mlp: nn.Module, inputs: Tensor) -> Tensor:
-    """The activation, applied while the product is still in cache."""
-    if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
-        return mlp.fc2(mlp.activation_fn(mlp.fc1(inputs)))
-    return mlp.fc2(torch.ops.mkldnn._linear_pointwise(inputs, mlp.fc1.weight, mlp.fc1.bias, "gelu", [], "tanh"))
+    @cached_property
+    def _packed(self) -> Tensor:
+        return torch.ops.mkldnn._reorder_linear_weight(self.module.weight, PACKED_FOR_ROWS)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        weight, bias = self.module.weight, self.module.bias
+        if inputs.requires_grad or weight.requires_grad or inputs.shape[:-1].numel() < 4:
+            product = nn.functional.linear(inputs, weight, bias)
+            return nn.functional.gelu(product, approximate="tanh") if self.gelu else product
+        after = ("gelu", [], "tanh") if self.gelu else ("none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(inputs, self._packed if self.packed else weight, bias, *after)
 
 
 def _vision_attention(
