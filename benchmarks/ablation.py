@@ -1,7 +1,8 @@
 """What each lever of `ranked` buys, by taking it away.
 
-    python -m benchmarks.ablation DATA/coco-panoptic/annotations/panoptic_val2017.json accuracy|speed IMAGES
+    python -m benchmarks.ablation DATA/coco-panoptic/annotations/panoptic_val2017.json accuracy|shortcuts|speed IMAGES
 
+`shortcuts` save time and may change an answer; the levers of `speed` change only its rounding.
 No weight is fitted again. Differences are paired, with a 95% interval from resampling the images.
 """
 
@@ -75,11 +76,15 @@ ACCURACY: Variants = {
     "the outline": lambda: patch("reground_agent.ranking.shape_evidence", return_value=0),
     "synonyms": lambda: patch.object(Vocabulary, "wordings", property(_first_wordings)),
 }
-SPEED: Variants = {
+SHORTCUTS: Variants = {
     "default": nullcontext,
     "pruning the trie": lambda: patch("reground_agent.ranking.BEAM", None),
-    "batching across regions": lambda: patch("reground.stack.REGIONS_AT_ONCE", 1),
+    "384-pixel close-ups": lambda: patch("reground_core.vlm.patches.COARSE", 1),
     "bfloat16": lambda: patch.dict("os.environ", REGROUND_DTYPE="float32"),
+}
+SPEED: Variants = {
+    "default": nullcontext,
+    "batching across regions": lambda: patch("reground.stack.REGIONS_AT_ONCE", 1),
     "the vision tower's kernels": lambda: patch("reground_core.vlm.kernels.install"),
 }
 
@@ -96,7 +101,7 @@ async def _hits(stack: Stack, sample: Sample) -> np.ndarray:
 
 
 async def main(dataset: Path, what: str, images: int) -> None:
-    variants = ACCURACY if what == "accuracy" else SPEED
+    variants = {"accuracy": ACCURACY, "shortcuts": SHORTCUTS, "speed": SPEED}[what]
     hits: dict[str, list[np.ndarray]] = {name: [] for name in variants}
     seconds = {}
     if what == "accuracy":
@@ -114,12 +119,14 @@ async def main(dataset: Path, what: str, images: int) -> None:
                 started = time.perf_counter()
                 hits[name] = [await _hits(stack, sample) for sample in samples(dataset, images)]
                 seconds[name] = time.perf_counter() - started
+                print(f"{name}: {seconds[name]:.0f} s, {rate([image[0] for image in hits[name]])}", file=sys.stderr)
 
     default = hits.pop("default")
-    print(f"{sum(image.shape[1] for image in default)} regions, {rate([image[0] for image in default])}% right")
+    print(f"{sum(image.shape[1] for image in default)} regions, {rate([image[0] for image in default])} right")
     for name, own in hits.items():
-        gains = [rate([(one - other)[row] for one, other in zip(default, own, strict=True)]) for row in (0, 1)]
-        print(f"| {name} |", f"{seconds[name] / seconds['default']:.2f}" if seconds else " | ".join(gains), "|")
+        cells = [rate([(one - other)[row] for one, other in zip(default, own, strict=True)], True) for row in (0, 1)]
+        cells += [f"{seconds[name] / seconds['default']:.2f}"] if seconds else []
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
+from reground.reports import figures
+from reground.runs.bootstrap import Bootstrap
 from reground_core.datasets import open_dataset
 from reground_core.images import Photo, load_photo
 from reground_core.regions import Region
@@ -37,9 +37,7 @@ def samples(path: Path, limit: int | None = None, images: Path | None = None) ->
             yield Sample(photo, [region for region, _ in kept], [truth for _, truth in kept], dataset.vocabulary)
 
 
-def rate(hits: Sequence[Collection[float]]) -> str:
+def rate(hits: Sequence[Collection[float]], difference: bool = False) -> str:
     """The mean of per-image lists, in percent, with a 95% interval from resampling the images."""
-    sums, counts = np.array([(sum(image), len(image)) for image in hits]).T
-    picks = np.random.default_rng(0).integers(len(hits), size=(2000, len(hits)))
-    low, high = 100 * np.percentile(sums[picks].sum(1) / np.maximum(counts[picks].sum(1), 1), [2.5, 97.5])
-    return f"{100 * sums.sum() / counts.sum():.1f} ({low:.1f} to {high:.1f})"
+    mean = Bootstrap(range(len(hits))).ratio(list(map(sum, hits)), list(map(len, hits)))
+    return figures.rate({"rate": mean.value, "rate_interval": mean.interval}, "rate", difference)

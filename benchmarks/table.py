@@ -79,7 +79,7 @@ def absent(data: Path, out: Path) -> None:
         return verified
 
     verified = asyncio.run(measure())
-    print(f"verified without the true class: {rate(verified)}% of {sum(map(len, verified))} regions")
+    print(f"verified without the true class: {rate(verified)} of {sum(map(len, verified))} regions")
 
 
 def audit(data: Path, out: Path) -> None:
@@ -112,7 +112,7 @@ def speed(data: Path, out: Path) -> None:
     script = [sys.executable, "-m", "benchmarks.plain", str(data / PANOPTIC), str(SPEED_IMAGES)]
     plain = json.loads(subprocess.check_output(script))
     regions = sum(map(len, plain["hits"]))
-    print(f"plain: {rate(plain['hits'])}% of {regions} regions right, {plain['seconds'] / regions:.2f} s a region")
+    print(f"plain: {rate(plain['hits'])} of {regions} regions right, {plain['seconds'] / regions:.2f} s a region")
 
     words = [category.wordings[0] for category in built_in("ade20k").categories]
     kinds = ("antique", "broken", "folding", "inflatable", "miniature", "painted", "plastic", "rusty")

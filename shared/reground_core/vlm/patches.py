@@ -19,6 +19,8 @@ from reground_core.vlm.decoder import Encoded
 COVER = 0.7
 CLOSEUP_ZOOM = 1.3
 SMALLEST_WINDOW = 96
+# Close-ups and cut-outs are seen at this share of the tower's side, in half the time.
+COARSE = 0.75
 # A glance needs a region that spans about this many patches; a smaller one gets a shared tile of the image.
 GLANCE_PATCHES = 1.5
 
@@ -27,12 +29,10 @@ class Patches:
     def __init__(self, model: Any, chat: ChatFormat, head: str, cache_bytes: int) -> None:
         self._model, self._processor = model.model, chat.processor.image_processor
         vision = model.config.vision_config
-        self.pixels: int = vision.image_size
         self.side: int = vision.image_size // vision.patch_size
         self.merge: int = model.config.scale_factor
         self._patch: int = vision.patch_size
-        # Close-ups and cut-outs lose nothing at three quarters of the side, and take half the time.
-        self._coarse = self._whole(self.side * 3 // 4)
+        self._coarse = self._whole(int(self.side * COARSE))
         self._positions: dict[int, Tensor] = {}
         self._grids: LRUCache[object, Tensor] = LRUCache(max(cache_bytes, 10**7), getsizeof=lambda grid: grid.nbytes)
         ids = chat.processor(

@@ -30,8 +30,6 @@ class Connection:
     def __init__(self, spec: ModelSpec, settings: Settings, served_as: str | None = None) -> None:
         if spec.backend == "vllm" and not spec.url:
             raise InputError("the vllm back end needs its server's URL: set REGROUND_VLM_URL or --vlm-url")
-        if settings.vlm_concurrency < 1 or not settings.vlm_timeout > 0:
-            raise InputError("REGROUND_VLM_CONCURRENCY and REGROUND_VLM_TIMEOUT must be above 0")
         self.model, self.url = served_as or spec.model, _api_root(spec.url or OPENAI_URL)
         self._key = spec.api_key.get_secret_value().strip() if spec.api_key else ""
         if self.url == OPENAI_URL:

@@ -1,6 +1,6 @@
 """What a phrase costs, and how well `present` tells a class that is in the image from one that is not.
 
-python -m benchmarks.selfeq_locate instances_val2017.json --limit 30
+python -m benchmarks.locate instances_val2017.json --limit 30
 """
 
 import random
