@@ -171,7 +171,8 @@ def test_the_pointing_game_on_phrases(reground):
     assert [summary[name] for name in ("regions", "failed", "accuracy", "centre_accuracy")] == [4, 1, 0.5, 0]
     assert summary["equivalent_correlation"] == approx(1) and summary["self_consistency"] > 1
     reground("report", "run", "run")
-    assert "difference: self-consistency" in Path("run/report.html").read_text()
+    page = Path("run/report.html").read_text()
+    assert "difference: self-consistency" in page and "difference: correlation of equivalent phrases" in page
     with pytest.raises(Exception, match=r"locate_layers \(was None, now 3"):
         reground("evaluate", "data", "--out", "run", "--locate-layers", "3")
     stored = read("run/run.json")

@@ -5,13 +5,18 @@ from typing import Any
 
 Summary = Mapping[str, Any]
 
+CORRELATIONS = {
+    "self_consistency": "self-consistency",
+    "equivalent_correlation": "correlation of equivalent phrases",
+    "different_correlation": "correlation of different things",
+}
 NAMES = {
     "accuracy": "accuracy",
     "macro_accuracy": "macro accuracy",
     "gain": "gain over round 0",
     "centre_accuracy": "centre baseline",
     "gain_over_centre": "gain over the centre",
-    "self_consistency": "self-consistency",
+    **CORRELATIONS,
     "agreement": "agrees with the given label",
     "verified_share": "verified",
     "verified_precision": "right when verified",
@@ -23,7 +28,7 @@ def rate(figures: Summary | None, name: str, difference: bool = False) -> str:
     """A percentage or a difference in points, with its interval. A correlation stays a fraction."""
     if not figures or figures.get(name) is None:
         return ""
-    scale, digits = (1, 3) if name == "self_consistency" else (100, 1)
+    scale, digits = (1, 3) if name in CORRELATIONS else (100, 1)
     sign = "+" if difference or name.startswith("gain") else ""
     value, *ends = (f"{x * scale:{sign}.{digits}f}" for x in (figures[name], *(figures.get(f"{name}_interval") or ())))
     return f"{value}{'%' if scale == 100 and not sign else ''}" + (f" ({ends[0]} to {ends[1]})" if ends else "")

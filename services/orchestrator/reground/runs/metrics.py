@@ -14,7 +14,10 @@ CONFIDENCE_BINS = 10
 CURVE_POINTS = 50
 CONFUSIONS = 20
 ANSWERS = 200
-PAIRED = ("accuracy", "macro_accuracy", "gain", "verified_share", "verified_precision", "self_consistency")
+PAIRED = (
+    *("accuracy", "macro_accuracy", "gain", "verified_share", "verified_precision"),
+    *("self_consistency", "equivalent_correlation", "different_correlation"),
+)
 
 
 def measure(table: Table) -> dict[str, Any]:
