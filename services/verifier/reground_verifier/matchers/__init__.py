@@ -15,7 +15,7 @@ from reground_core.settings import Settings
 if TYPE_CHECKING:
     from reground_verifier.gradcam import Trace
 
-# By model type and depth, so that a fine-tuned copy keeps them. `reground choose-layers` finds them.
+# By model type and depth, so that a fine-tuned copy keeps them. `reground choose-layers` ranks them.
 KNOWN_LAYERS = {("idefics3", 32): (10, 12, 17, 20)}
 
 
