@@ -81,6 +81,17 @@ def test_any_image_and_phrase_give_a_place_inside_the_image(family, name):
 
 
 @pytest.mark.model
+def test_long_phrases_take_a_pass_each_and_longer_ones_are_refused(family):
+    locator, tokens = locator_of(model=family("smolvlm")), []
+    locate(locator, ["cat"])
+    locator._finder._matcher.decoder.module.norm.register_forward_hook(lambda _, __, out: tokens.append(out.shape[1]))
+    assert len(locate(locator, [digit * 150 for digit in "1234"])) == 4
+    assert 9 * 150 < max(tokens) < 9 * 200
+    with pytest.raises(InputError, match="over the limit of 200"):
+        locate(locator, ["고양이" * 160])
+
+
+@pytest.mark.model
 def test_further_phrases_need_no_vision_pass(family):
     locator, passes = locator_of(model=family("llava")), []
     locate(locator, ["cat"])

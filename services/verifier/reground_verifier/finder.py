@@ -19,8 +19,9 @@ from reground_verifier.refine import refined, with_tiles
 BOX_HEAT = 0.5
 FINE_SIDE = 256
 CACHED_PHOTOS = 4
-# Pairs of a tile and a phrase in one backward pass. It bounds the memory.
-TRACED_AT_ONCE = 36
+# They bound the memory of a backward pass: its text for one window, and for all. A token has a byte or more.
+WINDOW_BYTES, PASS_BYTES = 600, 1800
+QUESTION_BYTES = 30
 
 
 class Finder:
@@ -33,9 +34,7 @@ class Finder:
         [logits], [maps] = self._trace(whole, phrases)
         heats = maps.sum(1)
         if tiles:
-            size = max(TRACED_AT_ONCE // len(tiles.likenesses), 1)
-            parts = [self._trace(tiles, phrases[start : start + size]) for start in range(0, len(phrases), size)]
-            odds, tiled = (torch.cat(part, 1) for part in zip(*parts, strict=True))
+            odds, tiled = self._trace(tiles, phrases)
             heats = with_tiles(heats, tiled.sum(2), odds)
         return [
             place(phrase, heat, photo.size_wh, present)
@@ -55,6 +54,13 @@ class Finder:
 
     def _trace(self, sight: Sight, phrases: Sequence[str]) -> tuple[Tensor, Tensor]:
         """The match logits, (windows, phrases), and the maps, (windows, phrases, layers, rows, columns)."""
+        room = min(WINDOW_BYTES, PASS_BYTES // max(len(sight.likenesses), 1))
+        size = max(room // (QUESTION_BYTES + max(len(phrase.encode()) for phrase in phrases)), 1)
+        parts = [self._pass(sight, phrases[start : start + size]) for start in range(0, len(phrases), size)]
+        logits, maps = (torch.cat(part, 1) for part in zip(*parts, strict=True))
+        return logits, maps
+
+    def _pass(self, sight: Sight, phrases: Sequence[str]) -> tuple[Tensor, Tensor]:
         logits, grids = [], []
         for look in sight.looks:
             with torch.enable_grad():

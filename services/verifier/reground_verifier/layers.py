@@ -11,7 +11,6 @@ from reground_core.datasets import Entry
 from reground_core.errors import InputError
 from reground_core.images import load_photo
 from reground_verifier.finder import Finder, peak
-from reground_verifier.locator import PHRASES_AT_ONCE
 from reground_verifier.matchers import Matcher
 
 MOST_LAYERS = 4
@@ -55,9 +54,8 @@ def _trace(finder: Finder, entry: Entry) -> list[Traced]:
         return []
     if entry.path is None:
         raise InputError("the image is missing")
-    photo, maps = load_photo(entry.path, entry.declared_wh), []
-    for start in range(0, len(phrases), PHRASES_AT_ONCE):
-        maps += list(finder.maps(photo, [text for text, _ in phrases[start : start + PHRASES_AT_ONCE]]))
+    photo = load_photo(entry.path, entry.declared_wh)
+    maps = finder.maps(photo, [text for text, _ in phrases])
     return [
         (each, np.reshape(boxes, (-1, 2, 2)) / photo.size_wh) for each, (_, boxes) in zip(maps, phrases, strict=True)
     ]

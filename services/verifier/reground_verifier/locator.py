@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from reground_core.vlm.engine import Engine
     from reground_verifier.finder import Finder
 
-# It bounds the memory of a backward pass, and how long other callers wait for the model.
+# It bounds how long other callers wait for the model.
 PHRASES_AT_ONCE = 12
 
 

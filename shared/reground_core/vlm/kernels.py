@@ -64,8 +64,9 @@ class _Linear:
         if inputs.requires_grad or weight.requires_grad or inputs.shape[:-1].numel() < 4:
             product = nn.functional.linear(inputs, weight, bias)
             return nn.functional.gelu(product, approximate="tanh") if self.gelu else product
-        after = ("gelu", [], "tanh") if self.gelu else ("none", [], "")
-        return torch.ops.mkldnn._linear_pointwise(inputs, self._packed if self.packed else weight, bias, *after)
+        after, form = ("gelu", "tanh") if self.gelu else ("none", "")
+        weight = self._packed if self.packed else weight
+        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, after, [], form)
 
 
 def _vision_attention(

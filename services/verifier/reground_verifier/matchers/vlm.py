@@ -9,7 +9,8 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from reground_core.errors import InputError, ModelError
+from reground_core import limits
+from reground_core.errors import InputError, LimitError, ModelError
 from reground_core.images import Photo
 from reground_core.prompts import Prompts
 from reground_core.views import BLANK
@@ -92,6 +93,8 @@ class VLMMatcher:
         With several windows, the result has every phrase for the first, then every phrase for the next.
         """
         questions = [self._question(phrase)[0] for phrase in phrases]
+        if (longest := max(map(len, questions)) - self._opening - self._closing) > limits.PHRASE_TOKENS:
+            raise LimitError(f"a phrase of {longest:,} tokens is over the limit of {limits.PHRASE_TOKENS}")
         ids, owners, places = list(questions[0][: self._opening]), [-1] * self._opening, list(range(self._opening))
         spans = []
         for owner, question in enumerate(questions):
