@@ -1,7 +1,9 @@
-"""Finding a model's files: in a folder, in the Hugging Face cache, or by downloading them."""
+"""Finding a model's files: in a folder, in the Hugging Face cache, or by downloading them; and loading them."""
 
 import hashlib
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from reground_core.errors import ModelError
@@ -52,3 +54,19 @@ def digest_folder(folder: Path) -> str:
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:16]
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Load quietly, and turn Transformers' many kinds of failure into one line."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0]
+        if "trust_remote_code" in str(error):
+            reason = "it needs its own code to run; if you trust it, set REGROUND_TRUST_REMOTE_CODE=1"
+        raise ModelError(f"cannot load {name}: {reason}") from error

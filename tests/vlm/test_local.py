@@ -1,5 +1,7 @@
 import asyncio
 import math
+import subprocess
+import sys
 import time
 
 import pytest
@@ -191,5 +193,16 @@ async def test_a_model_that_cannot_be_had_says_so(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}')
     (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     with pytest.raises(ModelError, match="TRUST_REMOTE_CODE"):
-        await open_model(str(tmp_path)).identify()
+        await open_model(str(tmp_path)).warm_up()
     assert not (tmp_path / "ran").exists()
+
+
+def test_naming_a_model_imports_no_torch(smol):
+    program = (
+        "import asyncio, sys\n"
+        "from reground_core.settings import Settings\n"
+        "from reground_core.vlm.backends import Backends\n"
+        "print(asyncio.run(Backends(Settings(model=sys.argv[1])).open('agent').identify()), 'torch' in sys.modules)"
+    )
+    printed = subprocess.run([sys.executable, "-c", program, smol], capture_output=True, text=True, check=True).stdout
+    assert printed.split() == [fetch_model(smol)[1], "False"]

@@ -14,10 +14,10 @@ from accelerate.utils import broadcast_object_list
 from filelock import FileLock, Timeout
 
 from reground_core.errors import InputError, ModelError
+from reground_core.hardware import placement
 from reground_core.hub import fetch_model
 from reground_core.prompts import Prompts
 from reground_core.settings import Settings
-from reground_core.vlm import kernels
 from reground_trainer import output
 from reground_trainer.examples import Example, Examples
 from reground_trainer.objective import mixed, step_terms
@@ -47,7 +47,7 @@ def train(
     if not recipe.paraphrases and recipe.objective != "base":
         raise InputError("SelfEQ compares paraphrases: --no-paraphrases goes with --objective base")
     examples, name = Examples(pairs, recipe), settings.spec("verifier").model
-    device, dtype = kernels.placement(settings.device, settings.dtype)
+    device, dtype = placement(settings.device, settings.dtype)
     accelerator = Accelerator(cpu=device == "cpu")
     # Float16 would round the maps' small gradients to 0. Weights that are trained stay in float32.
     half = dtype == torch.bfloat16

@@ -64,5 +64,9 @@ class VLM(Protocol):
         ...
 
     async def identify(self) -> str:
-        """Get ready, and name the model with its revision."""
+        """The model's name with its revision. It loads no weights and imports no torch."""
+        ...
+
+    async def warm_up(self) -> None:
+        """Load now what the first call would load. A server calls it as it starts."""
         ...

@@ -1,10 +1,11 @@
-"""Turns concurrent calls into batches for one model thread."""
+"""Turns concurrent calls into batches for the model thread."""
 
 import asyncio
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import Executor
 from typing import Generic, TypeVar
+
+from reground_core.hardware import on_model_thread
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -13,8 +14,8 @@ Result = TypeVar("Result")
 class Batcher(Generic[Job, Result]):
     """First come, first served. A batch holds the jobs of up to `size` groups, and a group is one view."""
 
-    def __init__(self, run: Callable[[Sequence[Job]], Sequence[Result]], thread: Executor, size: int) -> None:
-        self._run, self._thread, self._size = run, thread, size
+    def __init__(self, run: Callable[[Sequence[Job]], Sequence[Result]], size: int) -> None:
+        self._run, self._size = run, size
         self._waiting: deque[tuple[Hashable, Job, asyncio.Future[Result]]] = deque()
         self._draining: asyncio.Task[None] | None = None
 
@@ -45,7 +46,7 @@ class Batcher(Generic[Job, Result]):
         if not batch:
             return
         try:
-            results = await asyncio.wrap_future(self._thread.submit(self._run, [job for job, _ in batch]))
+            results = await on_model_thread(lambda: self._run([job for job, _ in batch]))
         except Exception as error:
             if len(batch) > 1:
                 # One job's fault, or too little memory for all at once, must not fail its neighbours.

@@ -1,7 +1,6 @@
 """A loaded Transformers model, with the runner that suits it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,8 @@ import torch
 import transformers
 
 from reground_core.errors import ModelError
+from reground_core.hardware import placement
+from reground_core.hub import loading
 from reground_core.settings import Settings
 from reground_core.vlm import Generated, Scored, kernels
 from reground_core.vlm.chat import ChatFormat
@@ -33,7 +34,7 @@ class Engine:
     def load(cls, folder: Path, revision: str, settings: Settings, adapter: str | None = None) -> "Engine":
         with loading(revision.partition("@")[0]):
             options = {"trust_remote_code": settings.trust_remote_code}
-            device, dtype = kernels.placement(settings.device, settings.dtype)
+            device, dtype = placement(settings.device, settings.dtype)
             model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=dtype, **options)
             processor = transformers.AutoProcessor.from_pretrained(folder, **options)
             engine = cls(model.to(device), processor, revision, settings.cache_megabytes * 10**6)
@@ -68,17 +69,3 @@ class Engine:
             serve = self.runner.score if kind is Score else self.runner.generate
             results.update(zip(group, serve(list(group.values()), adapted), strict=True))
         return [results[index] for index in range(len(jobs))]
-
-
-@contextmanager
-def loading(name: str) -> Iterator[None]:
-    """Load quietly, and turn Transformers' many kinds of failure into one line."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
-        yield
-    except Exception as error:
-        reason = str(error).strip().partition("\n")[0]
-        if "trust_remote_code" in str(error):
-            reason = "it needs its own code to run; if you trust it, set REGROUND_TRUST_REMOTE_CODE=1"
-        raise ModelError(f"cannot load {name}: {reason}") from error

@@ -10,19 +10,10 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from reground_core.hardware import placement
+
 VISION_ATTENTION = "reground_vision"
 PACKED_FOR_ROWS = 576
-
-
-def placement(device: str | None, dtype: str | None) -> tuple[str, torch.dtype]:
-    """CUDA where there is one, and bfloat16 where the hardware has it: emulated, it is slower than float32."""
-    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-    if dtype is not None:
-        return device, getattr(torch, dtype)
-    if device.startswith("cuda"):
-        return device, torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    native = device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
-    return device, torch.bfloat16 if native else torch.float32
 
 
 def install(model: Any) -> None:

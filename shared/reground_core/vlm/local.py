@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from reground_core.hardware import on_model_thread, placement
 from reground_core.hub import fetch_model
 from reground_core.settings import Settings
 from reground_core.vlm import Generated, Prompt, Sampling, Scored
@@ -25,20 +26,25 @@ class LocalModel:
     def __init__(self, name: str, settings: Settings) -> None:
         self._name, self._settings = name, settings
         self.adapter: str | None = None
-        self._thread = ThreadPoolExecutor(1, "model")
-        self.batcher: Batcher[Any, Any] = Batcher(lambda jobs: self._engine.run(jobs), self._thread, VIEWS_PER_BATCH)
+        self.batcher: Batcher[Any, Any] = Batcher(lambda jobs: self._engine.run(jobs), VIEWS_PER_BATCH)
+
+    @cached_property
+    def files(self) -> tuple[Path, str]:
+        """The model's folder, and its name with its revision."""
+        return fetch_model(self._name)
 
     @cached_property
     def _engine(self) -> "Engine":
         # Before torch is imported, so that a wrong name fails at once.
-        folder, revision = fetch_model(self._name)
+        folder, revision = self.files
+        placement(self._settings.device, self._settings.dtype)
         from reground_core.vlm.engine import Engine
 
         return Engine.load(folder, revision, self._settings, self.adapter)
 
     async def call(self, function: "Callable[[Engine], T]") -> T:
         """Run `function` on the model's thread."""
-        return await asyncio.wrap_future(self._thread.submit(lambda: function(self._engine)))
+        return await on_model_thread(lambda: function(self._engine))
 
 
 @dataclass(frozen=True)
@@ -70,4 +76,7 @@ class LocalVLM:
         return await self.model.batcher.submit(prompt.view.key, Score(prompt, self.adapted, continuations, beam))
 
     async def identify(self) -> str:
-        return await self.model.call(lambda engine: engine.revision)
+        return await asyncio.to_thread(lambda: self.model.files[1])
+
+    async def warm_up(self) -> None:
+        await self.model.call(lambda _engine: None)

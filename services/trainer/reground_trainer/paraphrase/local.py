@@ -11,10 +11,9 @@ from torch import Tensor
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-from reground_core.hub import fetch_model
+from reground_core.hardware import placement
+from reground_core.hub import fetch_model, loading
 from reground_core.settings import Settings
-from reground_core.vlm import kernels
-from reground_core.vlm.engine import loading
 from reground_trainer.paraphrase.tasks import Task
 
 GROUPED_ATTENTION = "reground_grouped"
@@ -31,7 +30,7 @@ class LocalLLM:
     def _loaded(self) -> tuple[Any, Any]:
         options = {"trust_remote_code": self._settings.trust_remote_code}
         with loading(self.name):
-            device, dtype = kernels.placement(self._settings.device, self._settings.dtype)
+            device, dtype = placement(self._settings.device, self._settings.dtype)
             paired = transformers.AutoConfig.from_pretrained(self._folder, **options).is_encoder_decoder
             kind = transformers.AutoModelForSeq2SeqLM if paired else transformers.AutoModelForCausalLM
             model = kind.from_pretrained(self._folder, dtype=dtype, **options).to(device)

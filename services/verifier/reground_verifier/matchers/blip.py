@@ -11,11 +11,10 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from reground_core.errors import ModelError
-from reground_core.hub import fetch_model
+from reground_core.hardware import placement
+from reground_core.hub import fetch_model, loading
 from reground_core.images import Photo
 from reground_core.settings import Settings
-from reground_core.vlm import kernels
-from reground_core.vlm.engine import loading
 from reground_verifier.gradcam import Trace, precise
 from reground_verifier.matchers import Sight
 
@@ -30,7 +29,7 @@ class BlipMatcher:
     def load(cls, name: str, settings: Settings) -> "BlipMatcher":
         folder, _ = fetch_model(name)
         with loading(name):
-            device, dtype = kernels.placement(settings.device, settings.dtype)
+            device, dtype = placement(settings.device, settings.dtype)
             model, report = transformers.BlipForImageTextRetrieval.from_pretrained(
                 folder, dtype=dtype, output_loading_info=True
             )

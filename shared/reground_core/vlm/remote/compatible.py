@@ -35,6 +35,9 @@ class CompatibleVLM:
                 raise
         return self._connection.model
 
+    async def warm_up(self) -> None:
+        await self.identify()
+
     async def generate(self, prompt: Prompt, sampling: Sampling) -> Generated:
         # The model has to write the prefill too, at worst a token a character, and the stop may be part of that.
         longer = replace(sampling, max_tokens=sampling.max_tokens + len(prompt.prefill))

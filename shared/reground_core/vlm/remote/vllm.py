@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from reground_core.errors import ModelError
+from reground_core.hardware import on_model_thread
+from reground_core.hub import loading
 from reground_core.vlm import CannotScoreError, Generated, Prompt, Sampling, Scored
 from reground_core.vlm.chat import ChatFormat
 from reground_core.vlm.remote.ability import Ability
@@ -29,8 +31,11 @@ class VllmVLM:
         served = [model.id for model in (await self._connection.request("/models", Models)).data]
         if self._connection.model not in served:
             raise ModelError(f"{self._connection.url} serves {', '.join(served[:9])}, not {self._connection.model}")
-        await self._format()
         return self._model
+
+    async def warm_up(self) -> None:
+        await self.identify()
+        await self._format()
 
     async def generate(self, prompt: Prompt, sampling: Sampling) -> Generated:
         if prompt.prefill:
@@ -68,15 +73,13 @@ class VllmVLM:
     async def _format(self) -> ChatFormat:
         async with self._loading:
             if self._chat is None:
-                self._chat = await asyncio.to_thread(load_format, self._model, self._trusted)
+                self._chat = await on_model_thread(lambda: load_format(self._model, self._trusted))
         return self._chat
 
 
 def load_format(model: str, trust_remote_code: bool) -> ChatFormat:
     """The model's tokenizer and chat template, without its weights."""
     from transformers import AutoProcessor
-
-    from reground_core.vlm.engine import loading
 
     with loading(f"the tokenizer of {model} (vLLM must serve the model under its Hugging Face name or its folder)"):
         return ChatFormat(AutoProcessor.from_pretrained(model, trust_remote_code=trust_remote_code))
