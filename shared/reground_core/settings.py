@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
+from platformdirs import user_cache_path
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -51,6 +52,8 @@ class Settings(BaseSettings, Options):
     locate_layers: str | None = None
     locate_tiles: int = Field(3, ge=1, le=5)
     mapper_model: str = "sentence-transformers/all-mpnet-base-v2"
+    contrastive_model: str = "google/siglip2-base-patch16-224"
+    visual_model: str = "facebook/dinov2-small"
     prompts: Path | None = None
     calibration: Path | None = None
 
@@ -58,6 +61,7 @@ class Settings(BaseSettings, Options):
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
     trust_remote_code: bool = False
     cache_megabytes: int = Field(600, ge=0)
+    cache_dir: Path = Field(default_factory=lambda: user_cache_path("reground"))
 
     server: str | None = None
     agent_url: str | None = None

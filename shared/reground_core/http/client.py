@@ -8,8 +8,10 @@ from functools import cache
 from typing import Any, TypeVar
 
 import httpx
+import numpy as np
 from pydantic import BaseModel, TypeAdapter
 
+from reground_core.encoders.protocol import EmbedRequest, LogitScale, PackedVectors, TextsRequest
 from reground_core.errors import InputError, ModelError, UnavailableError, error_for
 from reground_core.http.observe import request_id
 from reground_core.protocols import (
@@ -80,6 +82,9 @@ class _Service:
     async def identify(self) -> Identity:
         return await self._call("identify", None, Identity)
 
+    async def warm_up(self) -> None:
+        """Each service warms itself up when it starts."""
+
     async def aclose(self) -> None:
         await self._http.aclose()
 
@@ -115,3 +120,16 @@ class MapperClient(_Service):
 
     async def map(self, request: MapRequest) -> list[list[Match]]:
         return await self._call("map", request, list[list[Match]])
+
+    async def features(self) -> dict[str, str]:
+        return await self._call("features", None, dict[str, str])
+
+    async def embed(self, request: EmbedRequest) -> dict[str, np.ndarray]:
+        packed = await self._call("embed", request, dict[str, PackedVectors])
+        return {name: vectors.unpack() for name, vectors in packed.items()}
+
+    async def embed_texts(self, request: TextsRequest) -> np.ndarray:
+        return (await self._call("embed_texts", request, PackedVectors)).unpack()
+
+    async def logit_scale(self) -> LogitScale:
+        return await self._call("logit_scale", None, LogitScale)
