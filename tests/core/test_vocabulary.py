@@ -72,12 +72,27 @@ def test_only_a_mostly_built_in_list_borrows_wordings():
     [
         ("a.txt", "cat\ndog".encode("utf-16"), "not UTF-8"),
         ("a.txt", b"\n \n", "empty"),
-        ("a.txt", b"cat, dog", "one class on each line"),
+        ("a.csv", b"id,name", "empty"),
+        ("a.txt", b"cat, dog, cow\nfox, owl", "one class or several"),
+        ("a.txt", b"cat,a pet\ndog,barks", "one class or several"),
+        ("a.txt", b"cat; dog\ncow", "one class or several"),
+        ("a.txt", b"#pets\ncat\ndog", "a comment or a class"),
+        ("a.txt", b"pets:\ncat\nfarm:\ncow", "a heading or a class"),
+        ("a.txt", b"1 person\n3 car\n7 train", "an id or part of the name"),
+        ("a.txt", b"0,cat,red\n1,dog,blue", "needs a header"),
+        ("a.pbtxt", b"item {\n  id: 1\n  name: 'cat'\n}", "label map"),
+        ("a.yaml", b"pets: [cat, dog]", "a heading, or a class with synonyms"),
+        ("a.yaml", b"labels: [tag]\nbottle: [flask]", "may be the class list"),
+        ("a.yaml", b"version: 2\nitems: [cat, dog]", "no list of classes"),
+        ("a.yaml", b"train: a\nval: b", "no `names`"),
+        ("a.yaml", b"0: cat\n0: dog", "listed twice"),
+        ("a.json", b'{"0": "cat", "0": "dog"}', "listed twice"),
+        ("a.csv", b"id,name\n1,nuts, salted", "more cells than the header"),
         ("a.txt", b"cat\nd\x1bog", "control character"),
         ("a.json", b'["cat",', "does not parse"),
         ("a.json", b'[{"label": "cat"}]', "class 1: name"),
         ("a.yaml", b"just words", "a list of classes"),
-        ("a.csv", b"id,name\n1,cat", "not a table"),
+        ("a.csv", b"cat,pet\ncow,farm", "needs a header"),
     ],
 )
 def test_a_bad_file_names_the_cause(tmp_path, file, content, cause):
@@ -86,15 +101,102 @@ def test_a_bad_file_names_the_cause(tmp_path, file, content, cause):
         load_vocabulary(str(tmp_path / file))
 
 
-@pytest.mark.parametrize("typed", ["missing/classes.txt", "./classes", "cocoo", "COCO_things"])
-def test_a_mistyped_file_or_list_is_not_taken_for_one_class(typed):
+@pytest.mark.parametrize(
+    "typed", ["missing/classes.txt", "./classes", "cocoo", "COCO_things", "pets.txtt", "a\\pets", "my_classes", "pets"]
+)
+def test_a_mistyped_file_or_list_is_not_taken_for_one_class(tmp_path, typed):
+    (tmp_path / "pets.txt").write_text("cat")
     with pytest.raises(InputError, match=r"cannot read|did you mean"):
-        load_vocabulary(typed)
+        load_vocabulary(typed, tmp_path)
+    assert names(load_vocabulary(typed.removesuffix(".txt") + ",", tmp_path)) == [typed.removesuffix(".txt")]
 
 
 def test_a_request_opens_no_file(tmp_path):
     (tmp_path / "a.txt").write_text("secret")
-    assert names(parse_classes(str(tmp_path / "a.txt"))) == [str(tmp_path / "a.txt")]
+    with pytest.raises(InputError, match="looks like a file"):
+        parse_classes(str(tmp_path / "a.txt"))
+
+
+PETS = ["cat", "dog", "pet bed"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cat, dog,\npet bed",
+        "cat;dog;pet bed;",
+        "cat\tdog\tpet bed",
+        "cat | dog | pet bed",
+        "cat . dog . pet bed .",
+        "cat\uff0cdog\uff0cpet bed",
+        "'cat', 'dog', 'pet bed'",
+        "# Pets\ncat  # the small one\n\ndog\n// and\npet bed\n",
+        "Our classes:\n- cat\n- dog\n- pet bed",
+        "labels: [cat, dog, pet bed]",
+        "labels: cat, dog, pet bed",
+        "nc: 3\nnames:\n  - cat\n  - dog\n  - pet bed",
+        "CLASSES = ['cat', 'dog', 'pet bed']",
+        '["cat", "dog", "pet bed"]',
+    ],
+)
+def test_a_list_reads_the_same_typed_and_in_a_file(tmp_path, text):
+    (tmp_path / "a.txt").write_text(text)
+    assert names(parse_classes(text)) == names(load_vocabulary(tmp_path / "a.txt")) == PETS
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {0: "cat", 1: "dog", 2: "pet bed"},
+        {"pet bed": 2, "cat": 0, "dog": 1},
+        {"model_type": "detr", "id2label": {0: "cat", 2: "pet bed", 1: "dog"}},
+        list(enumerate(PETS)),
+        "{0: 'cat', 1: 'dog', 2: 'pet bed'}",
+        "id,name\n0,cat\n1,dog\n2,pet bed",
+        "Pets\nClass Name;Colour;ID\ncat;red;0\n;;\ndog;blue;1\npet bed;;2",
+        "| id | name |\n|---|---|\n| 0 | cat |\n| 1 | dog |\n| 2 | pet bed |",
+        'id,name,description\n0.0,cat,"small,\nand soft"\n1.0,dog,\n2.0,pet bed,',
+        "0,cat\n1,dog\n2,pet bed",
+        "0 cat\n1 dog\n2 pet bed",
+        "cat\t0\ndog\t1\npet bed\t2",
+        "0: cat, 1: dog,\n2: pet bed",
+    ],
+)
+def test_ids_are_no_classes(source):
+    assert [(category.id, category.name) for category in load_vocabulary(source).categories] == list(enumerate(PETS))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [["1 euro", "2 euro"], ["name", "id", "date"], ["#8 screw", "C#", "nut # 4"], ["0", "1", "2"], ["n/a", "1,5 l"]],
+)
+def test_names_that_look_like_syntax_stay(tmp_path, given):
+    (tmp_path / "a.txt").write_text("\n".join(given))
+    assert names(load_vocabulary(tmp_path / "a.txt")) == given
+
+
+def test_a_spreadsheet_of_one_column_has_a_header(tmp_path):
+    (tmp_path / "a.csv").write_text('Label\ncat\n"nuts, salted"\n')
+    assert load_vocabulary(tmp_path / "a.csv").summary == '2 classes: cat, "nuts, salted"'
+
+
+def test_an_unused_parent_in_a_coco_file_is_no_class():
+    categories = [{"id": 0, "name": "pets", "supercategory": "none"}, {"id": 1, "name": "cat", "supercategory": "pets"}]
+    assert names(load_vocabulary({"categories": categories, "annotations": [{"category_id": 1}]})) == ["cat"]
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [("nuts, salted; cat", "both"), ('cat, "dog, cow', "not closed"), (["a.txt"], "like a file"), (80, "not int")],
+)
+def test_what_is_unclear_is_refused(source, cause):
+    with pytest.raises(InputError, match=cause):
+        load_vocabulary(source)
+
+
+def test_a_long_list_is_summed_up_in_one_line():
+    assert built_in("coco").summary.startswith("133 classes: person, bicycle, ")
+    assert built_in("coco").summary.endswith(", and 121 more")
 
 
 def test_the_limit():

@@ -1,18 +1,13 @@
 """The classes that a region can be given."""
 
-import csv
-import difflib
 import hashlib
-import json
-import os
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from importlib import resources
-from pathlib import Path
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Any, Self
 
 import numpy as np
 import yaml
@@ -29,10 +24,10 @@ from pydantic import (
 
 from reground_core import limits
 from reground_core.errors import InputError, LimitError, explain
-from reground_core.files import read_text
+from reground_core.vocabulary.text import split_list
 
 BUILT_IN = ("coco", "coco-things", "ade20k")
-CLASS_FILE_SUFFIXES = (".txt", ".names", ".csv", ".json", ".yaml", ".yml")
+SHOWN = 12
 
 
 def _printable(name: str) -> str:
@@ -46,7 +41,6 @@ Name = Annotated[
     StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.NAME_CHARACTERS),
     AfterValidator(_printable),
 ]
-ClassSource: TypeAlias = "str | os.PathLike[str] | Iterable[str | Mapping[str, Any] | Category] | Vocabulary"
 
 
 class Category(BaseModel):
@@ -66,7 +60,7 @@ class Category(BaseModel):
     @field_validator("synonyms", mode="before")
     @classmethod
     def _split(cls, synonyms: Any) -> Any:
-        return _split_commas(synonyms) if isinstance(synonyms, str) else synonyms or ()
+        return split_list(synonyms) if isinstance(synonyms, str) else synonyms or ()
 
     @cached_property
     def wordings(self) -> tuple[str, ...]:
@@ -134,6 +128,14 @@ class Vocabulary(BaseModel):
     def __getitem__(self, index: int) -> Category:
         return self.categories[index]
 
+    @property
+    def summary(self) -> str:
+        """The classes as they were understood, in one line: `3 classes: cat, dog, "nuts, salted"`."""
+        names = [f'"{one.name}"' if "," in one.name else one.name for one in self.categories[: SHOWN + 1]]
+        if len(self) > len(names):
+            names[-1] = f"and {len(self) - SHOWN:,} more"
+        return f"{len(self):,} {'class' if len(self) == 1 else 'classes'}: {', '.join(names)}"
+
     @cached_property
     def wordings(self) -> Wordings:
         return Wordings(self.categories)
@@ -145,30 +147,6 @@ class Vocabulary(BaseModel):
     @cached_property
     def key(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
-
-
-def load_vocabulary(source: ClassSource) -> Vocabulary:
-    """A built-in name, a file, a comma-separated list, or a list of names or records."""
-    if isinstance(source, Vocabulary):
-        return source
-    if isinstance(source, str) and source not in BUILT_IN:
-        is_path = source.lower().endswith(CLASS_FILE_SUFFIXES) or source.startswith(("/", "./", "../", "~"))
-        if os.path.isfile(source) or (is_path and "," not in source):
-            return _read(Path(source).expanduser())
-    if isinstance(source, os.PathLike):
-        return _read(Path(source))
-    return parse_classes(source)
-
-
-def parse_classes(source: str | Iterable[str | Mapping[str, Any] | Category]) -> Vocabulary:
-    """As `load_vocabulary`, but it opens no file, so it is safe for what a request says."""
-    if not isinstance(source, str):
-        return Vocabulary.of(source)
-    if source in BUILT_IN:
-        return built_in(source)
-    if "," not in source and (meant := difflib.get_close_matches(source.lower()[:20], BUILT_IN, 1, cutoff=0.85)):
-        raise InputError(f"did you mean the built-in list {meant[0]}? For a single class of that name, add a comma")
-    return Vocabulary.of(_lines(source) if "\n" in source.strip() else _split_commas(source))
 
 
 @cache
@@ -214,65 +192,3 @@ def _borrow(categories: list[Category]) -> list[Category]:
         )
 
     return [enriched(category) for category in categories]
-
-
-class _NamesLoader(yaml.SafeLoader):
-    """Only plain whole numbers are numbers: a class named `no`, `007` or `1.10` stays as it was typed."""
-
-    yaml_implicit_resolvers = {}  # noqa: RUF012
-
-
-_NamesLoader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"(0|[1-9][0-9]{0,17})$"), list("0123456789"))
-_NamesLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"(~|null|)$"), ["", "~", "n"])
-
-
-def _read(path: Path) -> Vocabulary:
-    text, suffix = read_text(path), path.suffix.lower()
-    try:
-        if suffix == ".json":
-            return Vocabulary.of(_entries(json.loads(text)))
-        if suffix in (".yaml", ".yml"):
-            return Vocabulary.of(_entries(yaml.load(text, _NamesLoader)))
-        if suffix in (".csv", ".tsv"):
-            raise InputError("a class file is text with one name a line, JSON or YAML, not a table")
-        lines = _lines(text)
-        if len(lines) == 1 and "," in lines[0]:
-            raise InputError("its only line has commas: put one class on each line")
-        return Vocabulary.of(lines)
-    except (json.JSONDecodeError, yaml.YAMLError) as error:
-        raise InputError(f"{path} does not parse: {' '.join(str(error).split())}") from None
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
-
-
-def _entries(document: Any) -> list[Any]:
-    """A list; or a map of id to name, name to id, name to description, name to synonyms or name to record."""
-    if isinstance(document, dict):
-        document = next((document[key] for key in ("classes", "categories", "names") if key in document), document)
-    if isinstance(document, list):
-        return document
-    if not isinstance(document, dict):
-        raise InputError("expected a list of classes")
-
-    def entry(key: int | str, value: Any) -> dict[str, Any]:
-        if isinstance(value, dict):
-            return {"id": key, **value} if "name" in value else {"name": key, **value}
-        if isinstance(value, list):
-            return {"name": key, "synonyms": value}
-        if str(key).isdecimal() and value is not None:
-            return {"id": key, "name": value}
-        return {"name": key, "id" if isinstance(value, int) else "description": value}
-
-    return [entry(key, value) for key, value in document.items()]
-
-
-def _lines(text: str) -> list[str]:
-    return [line.strip() for line in text.splitlines() if line.strip()]
-
-
-def _split_commas(text: str) -> list[str]:
-    try:
-        rows = list(csv.reader(text.splitlines(), skipinitialspace=True))
-    except csv.Error as error:
-        raise InputError(f"the class list does not parse: {error}") from None
-    return [name.strip() for row in rows for name in row if name.strip()]
