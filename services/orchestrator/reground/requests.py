@@ -48,14 +48,14 @@ class Request(BaseModel):
 class GroundRequest(Options, Request):
     image: str = IMAGE
     regions: list[Region] = Field(description=f"At most {limits.REGIONS:,}")
-    classes: str | list[str | Category] | None = Field(
-        None, description="`coco`, `coco-things`, `ade20k`, a comma-separated list, or a list; free text if left out"
+    classes: str | list[str | Category] | dict[str, Any] | None = Field(
+        None, description="`coco`, `coco-things`, `ade20k`, typed names, a list or a map; free text if left out"
     )
 
     @field_validator("regions", "classes", mode="before")
     @classmethod
     def _refuse_early(cls, items: Any, info: Any) -> Any:
-        if isinstance(items, list):
+        if isinstance(items, list | dict):
             check_count(len(items), info.field_name)
         return items
 
@@ -71,7 +71,7 @@ def check_count(count: int, what: str) -> None:
         raise LimitError(f"{count:,} {what} is over the limit of {limit:,}")
 
 
-class Desk(Protocol):
+class Responder(Protocol):
     """Answers interactive requests."""
 
     async def ground(self, request: GroundRequest) -> Grounding: ...
@@ -80,7 +80,7 @@ class Desk(Protocol):
 
 
 @dataclass(frozen=True)
-class StackDesk:
+class PipelineResponder:
     stack: Stack
     defaults: Options
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders, UploadFile
 
-from reground.requests import Desk, GroundRequest, PhraseRequest
+from reground.requests import GroundRequest, PhraseRequest, Responder
 from reground.results import Grounding
 from reground_core import limits
 from reground_core.errors import InputError
@@ -18,7 +18,7 @@ from reground_core.protocols import Location
 _FILE = {"type": "string", "format": "binary"}
 
 
-def router(desk: Desk) -> APIRouter:
+def router(responder: Responder) -> APIRouter:
     routes = APIRouter(route_class=_FormOrJson, tags=["interactive"])
 
     @routes.post(
@@ -31,12 +31,12 @@ def router(desk: Desk) -> APIRouter:
     )
     async def ground(request: GroundRequest) -> Grounding:
         """Name each region of an image, and verify the name. A bad region fails alone."""
-        return await desk.ground(request)
+        return await responder.ground(request)
 
     @routes.post("/locate", openapi_extra=_form(phrase={"type": "string"}))
     async def locate(request: PhraseRequest) -> Location | list[Location]:
         """Find where a phrase is in an image."""
-        locations = await desk.locate(request)
+        locations = await responder.locate(request)
         return locations[0] if isinstance(request.phrase, str) else locations
 
     return routes

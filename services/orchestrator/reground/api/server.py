@@ -8,12 +8,12 @@ from functools import partial
 from fastapi import APIRouter, Depends, FastAPI
 
 from reground.api import interactive, jobs
-from reground.jobs.calls import QueueDesk, answer
+from reground.jobs.calls import QueueResponder, answer
 from reground.jobs.feeder import FEED_SECONDS, Feeder
 from reground.jobs.loops import repeating
 from reground.jobs.queue import Queue
 from reground.jobs.steps import Stepper
-from reground.requests import StackDesk
+from reground.requests import PipelineResponder
 from reground.stack import Stack
 from reground.web import apps as web
 from reground.wiring import build_stack, service_router
@@ -30,7 +30,7 @@ MODEL_SERVICES = ("agent", "verifier", "mapper")
 def front_routers(settings: Settings, queue: Queue, feeder: Feeder) -> list[APIRouter]:
     """The orchestrator's routes."""
     return [
-        interactive.router(QueueDesk(queue, settings)),
+        interactive.router(QueueResponder(queue, settings)),
         jobs.router(settings, feeder),
         web.router(settings.runs_dir),
     ]
@@ -55,7 +55,7 @@ def build_app(settings: Settings, stack: Stack, services: Collection[str]) -> Fa
             if queue:
                 await running.enter_async_context(queue.opened())
             if queue and works:
-                calls = partial(answer, StackDesk(stack, Options()))
+                calls = partial(answer, PipelineResponder(stack, Options()))
                 stepper = Stepper(stack, settings, queue.give_way)
                 await running.enter_async_context(queue.working(load_models, calls, stepper.take))
             else:

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from reground.jobs.metrics import count_regions
 from reground.jobs.queue import Queue
-from reground.requests import Desk, GroundRequest, PhraseRequest
+from reground.requests import GroundRequest, PhraseRequest, Responder
 from reground.results import Grounding
 from reground_core.http.observe import note
 from reground_core.protocols import Location
@@ -17,7 +17,7 @@ _LOCATIONS = TypeAdapter(list[Location])
 
 
 @dataclass(frozen=True)
-class QueueDesk:
+class QueueResponder:
     """The orchestrator's end. Its settings, not a worker's, give a request's defaults."""
 
     queue: Queue
@@ -33,14 +33,14 @@ class QueueDesk:
         return _LOCATIONS.validate_json(await self.queue.call("locate", request.to_json()))
 
 
-async def answer(desk: Desk, kind: str, body: bytes) -> bytes:
+async def answer(responder: Responder, kind: str, body: bytes) -> bytes:
     """The worker's end."""
     started = time.perf_counter()
     if kind == "ground":
-        grounding = await desk.ground(GroundRequest.model_validate_json(body))
+        grounding = await responder.ground(GroundRequest.model_validate_json(body))
         count_regions("call", grounding.regions)
         reply = grounding.model_dump_json().encode()
     else:
-        reply = _LOCATIONS.dump_json(await desk.locate(PhraseRequest.model_validate_json(body)))
+        reply = _LOCATIONS.dump_json(await responder.locate(PhraseRequest.model_validate_json(body)))
     note("answered", kind=kind, ms=round((time.perf_counter() - started) * 1000, 1))
     return reply
