@@ -22,7 +22,7 @@ class Message(BaseModel):
 
 class Choice(BaseModel):
     index: int = 0
-    message: Message
+    message: Message = Message()
     finish_reason: str | None = None
     logprobs: Logprobs | None = None
 

@@ -5,20 +5,22 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from reground_core.errors import InputError
 from reground_core.vlm import CannotScoreError, Generated, Prompt, Sampling, Scored
 from reground_core.vlm.remote.ability import Ability
 from reground_core.vlm.remote.answers import Completion, Models
-from reground_core.vlm.remote.connection import Connection, RefusedError
+from reground_core.vlm.remote.connection import Connection
+from reground_core.vlm.remote.failures import RefusedError
 from reground_core.vlm.remote.messages import messages
 from reground_core.vlm.remote.writer import Writer
 
 # With no tokenizer, these are the only words that are sure to be one token.
 ONE_TOKEN = {"yes", "no"}
-TOP_LOGPROBS = 20
 # A model that is less likely than this to start with yes or no is asked to write its answer.
 LEAST_MASS = 0.5
 # Servers write -9999 for "very unlikely".
 LOWEST_LOGPROB = -30.0
+_NO_ODDS = re.compile("logprobs|max_(completion_|output_)?tokens")
 _CONTROL = re.compile(r"<(?=[|/]?\w+\|?>)|\[(?=/?(INST|IMG)\])")
 
 
@@ -31,7 +33,7 @@ class CompatibleVLM:
         try:
             await self._connection.request("/models", Models)
         except RefusedError as error:
-            if error.code == 401:
+            if error.complaint.status == 401:
                 raise
         return self._connection.model
 
@@ -42,6 +44,8 @@ class CompatibleVLM:
         # The model has to write the prefill too, at worst a token a character, and the stop may be part of that.
         longer = replace(sampling, max_tokens=sampling.max_tokens + len(prompt.prefill))
         written = await self._writer.write(await messages(prompt, _defuse), longer)
+        if not any(written.texts):
+            raise InputError(f"{self._connection.model} at {self._connection.url} gave an empty reply")
         if prompt.prefill or not sampling.stop:
             return written
         return replace(written, texts=["".join(text.partition(sampling.stop)[:2]) for text in written.texts])
@@ -61,11 +65,11 @@ class CompatibleVLM:
 
     async def _first_token(self, prompt: Prompt) -> Completion:
         # Some servers report the odds after temperature, so it is 1.
-        body = {"temperature": 1, "max_tokens": 1, "logprobs": True, "top_logprobs": TOP_LOGPROBS}
+        body = {"temperature": 1, "max_tokens": 1, "logprobs": True}
         try:
             completion = await self._writer.complete(body | {"messages": await messages(prompt, _defuse)})
         except RefusedError as error:
-            if error.code == 400 and re.search("logprobs|max_(completion_|output_)?tokens", error.reason):
+            if error.complaint.status == 400 and _NO_ODDS.search(error.complaint.reason):
                 raise CannotScoreError(str(error)) from None
             raise
         if len(completion.choices[0].first_tokens) < 2:

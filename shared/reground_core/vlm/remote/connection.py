@@ -11,19 +11,12 @@ from pydantic import BaseModel, ValidationError
 from reground_core.errors import InputError, ModelError, UnavailableError, explain
 from reground_core.settings import ModelSpec, Settings
 from reground_core.vlm.remote.answers import Completion
+from reground_core.vlm.remote.failures import Complaint, failure
 
 OPENAI_URL = "https://api.openai.com/v1"
 RETRIES = 4
 CONNECT_SECONDS = 10
 T = TypeVar("T", bound=BaseModel)
-
-
-class RefusedError(ModelError):
-    """The server answered with a 4xx `code`. `field` is the part of the request that it blames, if it says."""
-
-    def __init__(self, message: str, code: int, reason: str, field: str | None) -> None:
-        super().__init__(message)
-        self.code, self.reason, self.field = code, reason, field
 
 
 class Connection:
@@ -45,13 +38,14 @@ class Connection:
             default_headers={} if self.url == OPENAI_URL else _without_openai_account(self._key),
             timeout=openai.Timeout(settings.vlm_timeout, connect=min(CONNECT_SECONDS, settings.vlm_timeout)),
             max_retries=RETRIES,
+            http_client=openai.DefaultAsyncHttpxClient(event_hooks={"response": [self._retry_only_outages]}),
         )
 
     async def complete(self, body: dict[str, Any], path: str = "/chat/completions") -> Completion:
         completion = await self.request(path, Completion, {"model": self.model} | body)
         for choice in completion.choices:
-            if choice.message.refusal or choice.finish_reason == "content_filter":
-                raise ModelError(f"{self.model} declined: {self._clean(choice.message.refusal or 'content filter')}")
+            if choice.message.refusal or (choice.finish_reason or "").startswith("content_filter"):
+                raise InputError(f"{self.model} declined: {self._clean(choice.message.refusal or 'content filter')}")
         completion.choices.sort(key=lambda choice: choice.index)
         return completion
 
@@ -67,19 +61,31 @@ class Connection:
         except openai.APIConnectionError:
             raise UnavailableError(f"cannot reach the model server at {self.url}") from None
         except openai.APIStatusError as error:
-            raise self._failure(error) from None
+            raise self._failure(error.response) from None
         except ValidationError as error:
             raise ModelError(f"{self.url}{path} does not answer as OpenAI's API does: {explain(error)}") from None
 
-    def _failure(self, error: openai.APIStatusError) -> Exception:
-        code, body = error.status_code, error.body
-        said = body.get("message") or body.get("detail") or body if isinstance(body, dict) else body
+    async def _retry_only_outages(self, response: Any) -> None:
+        """The client would try any 429 or 5xx again. It obeys this header."""
+        if response.is_error:
+            await response.aread()
+            if not isinstance(self._failure(response), UnavailableError):
+                response.headers["x-should-retry"] = "false"
+
+    def _failure(self, response: Any) -> Exception:
+        try:
+            body = response.json()
+        except ValueError:
+            body = response.text
+        if isinstance(body, dict):
+            body = body.get("error") or body
+        error = body if isinstance(body, dict) else {"message": body or "no reason given"}
+        status, said = response.status_code, error.get("message") or error.get("detail") or error
         # The answer to a wrong key often quotes a part of it.
-        reason = "the API key is missing or wrong" if code == 401 else self._clean(str(said or "no reason given"))
-        message = f"{self.url} answered {code} for {self.model}: {reason}"
-        if code in (408, 409, 429) or (code >= 500 and code != 501):
-            return UnavailableError(message)
-        return RefusedError(message, code, reason, error.param)
+        reason = "the API key is missing or wrong" if status == 401 else self._clean(str(said))
+        field = str(error["param"]) if error.get("param") else None
+        complaint = Complaint(status, reason, field, f"{error.get('code')} {error.get('type')}")
+        return failure(f"{self.url} answered {status} for {self.model}: {reason}", complaint)
 
     def _clean(self, text: str) -> str:
         return " ".join((text.replace(self._key, "[key]") if self._key else text).split())[:300]

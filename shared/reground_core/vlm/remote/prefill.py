@@ -9,9 +9,9 @@ from reground_core.usage import Usage
 from reground_core.vlm import CannotScoreError, Prompt, Scored
 from reground_core.vlm.chat import ChatFormat
 from reground_core.vlm.remote.answers import Choice, Completion
-from reground_core.vlm.remote.connection import Connection, RefusedError
+from reground_core.vlm.remote.connection import Connection
+from reground_core.vlm.remote.failures import RefusedError
 from reground_core.vlm.remote.messages import Messages
-from reground_core.vlm.remote.writer import blamed_fields
 from reground_core.vlm.trie import Branch, Trie, Walk
 
 # vLLM's limit on `logprob_token_ids`, and ours on the copies of an image in one request.
@@ -58,8 +58,8 @@ class Conversation:
         try:
             completion = await self._connection.complete(body, path)
         except RefusedError as error:
-            no_batches = path.endswith("batch") and error.code in (404, 405)
-            if no_batches or blamed_fields(error, [name for name in body if name != "messages"]):
+            no_batches = path.endswith("batch") and error.complaint.status in (404, 405)
+            if no_batches or error.complaint.blames([name for name in body if name != "messages"]):
                 raise CannotScoreError(str(error)) from None
             raise
         self.usage += completion.cost

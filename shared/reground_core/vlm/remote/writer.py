@@ -2,24 +2,21 @@
 
 import asyncio
 import logging
-import re
 from typing import Any
 
-from reground_core.errors import ModelError
+from reground_core.errors import InputError
 from reground_core.usage import Usage
 from reground_core.vlm import Generated, Sampling
 from reground_core.vlm.remote.answers import Completion
-from reground_core.vlm.remote.connection import Connection, RefusedError
+from reground_core.vlm.remote.connection import Connection
+from reground_core.vlm.remote.failures import RefusedError
 from reground_core.vlm.remote.messages import Messages
 
 OPTIONAL = ("temperature", "top_p", "seed", "n", "logprobs", "top_logprobs", "max_tokens")
 # A reasoning model spends its limit on thoughts before it writes a word.
 THINKING_TOKENS = 4096
-_UNSUPPORTED = re.compile(
-    r"unsupported|not support|unexpected|unknown|unrecogni[sz]ed|not (permitted|allowed)|only .*(supported|allowed)"
-    r"|must be (1\b|less|at most)",
-    re.IGNORECASE,
-)
+# OpenAI's limit, and the lowest that other models are known to have.
+TOP_LOGPROBS, FEWEST_TOP_LOGPROBS = 20, 5
 
 
 class Writer:
@@ -27,6 +24,7 @@ class Writer:
         self.connection = connection
         self._refused: set[str] = set()
         self._thinks = False
+        self._top_logprobs = TOP_LOGPROBS
 
     async def write(self, messages: Messages, sampling: Sampling) -> Generated:
         """Whole replies, one for each sample. They are not cut at `sampling.stop`."""
@@ -41,19 +39,32 @@ class Writer:
     async def complete(self, body: dict[str, Any]) -> Completion:
         """Ask again without each field that the server refuses. `max_tokens` goes by its newer name instead."""
         while True:
-            sent = {name: value for name, value in body.items() if name not in self._refused}
+            asked = body | ({"top_logprobs": self._top_logprobs} if "logprobs" in body else {})
+            sent = {name: value for name, value in asked.items() if name not in self._refused}
             if "max_tokens" in self._refused:
                 sent["max_completion_tokens"] = body["max_tokens"]
             try:
                 return await self.connection.complete(sent)
             except RefusedError as error:
-                if not (blamed := blamed_fields(error, [name for name in OPTIONAL if name in sent])):
+                if error.complaint.wants_more_tokens:
                     raise
-                if blamed & {"logprobs", "top_logprobs"}:
-                    blamed |= {"logprobs", "top_logprobs"}
-                if news := ", ".join(sorted(blamed - self._refused)):
-                    logging.getLogger(__name__).warning("%s refuses %s; going on without", self.connection.model, news)
-                self._refused |= blamed
+                if blamed := error.complaint.blames([name for name in OPTIONAL if name in sent]):
+                    self._give_up(blamed, sent)
+                elif "n" in sent and error.complaint.status in (400, 422) and not error.complaint.lasts:
+                    # Servers limit `n` in words that need not name it. If one sample comes, that was the cause.
+                    completion = await self.complete({name: value for name, value in body.items() if name != "n"})
+                    self._give_up({"n"}, sent)
+                    return completion
+                else:
+                    raise
+
+    def _give_up(self, blamed: set[str], sent: dict[str, Any]) -> None:
+        if blamed & (odds := {"logprobs", "top_logprobs"}):
+            self._top_logprobs = FEWEST_TOP_LOGPROBS
+            blamed = blamed - odds if sent["top_logprobs"] > FEWEST_TOP_LOGPROBS else blamed | odds
+        if news := ", ".join(sorted(blamed - self._refused)):
+            logging.getLogger(__name__).warning("%s refuses %s; going on without", self.connection.model, news)
+        self._refused |= blamed
 
     async def _sample(self, messages: Messages, sampling: Sampling, first: int, count: int) -> Generated:
         body = {"messages": messages, "temperature": sampling.temperature}
@@ -61,23 +72,19 @@ class Writer:
             body |= {"top_p": sampling.top_p, "seed": sampling.seed + first} | ({"n": count} if count > 1 else {})
         usage = Usage()
         for extra in (THINKING_TOKENS,) if self._thinks else (0, THINKING_TOKENS):
-            completion = await self.complete(body | {"max_tokens": sampling.max_tokens + extra})
+            try:
+                completion = await self.complete(body | {"max_tokens": sampling.max_tokens + extra})
+            except RefusedError as error:
+                if error.complaint.wants_more_tokens:
+                    continue
+                raise
             usage += completion.cost
             choices = completion.choices[:count]
             texts = [_without_thoughts(choice.text) for choice in choices]
             if all(text or choice.finish_reason != "length" for text, choice in zip(texts, choices, strict=True)):
                 self._thinks |= bool(extra)
                 return Generated(texts, usage)
-        raise ModelError(f"{self.connection.model} thought for {THINKING_TOKENS} tokens and gave no answer")
-
-
-def blamed_fields(error: RefusedError, fields: list[str]) -> set[str]:
-    """Those of `fields` that the server says it does not support."""
-    if error.code not in (400, 403, 422) or not _UNSUPPORTED.search(error.reason):
-        return set()
-    if error.field in fields:
-        return {error.field}
-    return {name for name in fields if re.search(rf"(?<![\w\\]){name}\b", error.reason)}
+        raise InputError(f"{self.connection.model} thought for {THINKING_TOKENS} tokens and gave no answer")
 
 
 def _without_thoughts(text: str) -> str:
