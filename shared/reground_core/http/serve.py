@@ -1,6 +1,7 @@
 """Running an application until it is told to stop."""
 
 import asyncio
+import os
 import signal
 import socket
 
@@ -22,7 +23,9 @@ def claim_port(host: str, port: int, api_key: str | None) -> socket.socket:
         raise InputError(f"set REGROUND_API_KEY to serve on {host}: without a key, only loopback is allowed")
     # asyncio turns Nagle's 40 ms delay off only for a socket that names its protocol.
     claimed = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
-    claimed.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    # On Windows the option would let a second server take the same port.
+    if os.name == "posix":
+        claimed.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         claimed.bind((host, port))
     except OSError as error:
