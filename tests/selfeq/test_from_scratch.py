@@ -9,8 +9,8 @@ from reground_core.images import load_photo
 from reground_core.settings import Settings
 from reground_trainer.recipe import Recipe
 from reground_trainer.training import train
-from reground_verifier.finder import Finder
-from reground_verifier.matchers import load_matcher
+from reground_verifier.locate.finder import Finder
+from reground_verifier.locate.models import load_matcher
 from tests.selfeq import shapes
 
 UNSEEN = range(1000, 1040)

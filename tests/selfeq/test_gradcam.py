@@ -6,10 +6,10 @@ from skimage import data
 from reground_core.images import load_photo
 from reground_core.settings import Settings
 from reground_trainer.losses import consistency_loss, similarity_loss
-from reground_verifier.finder import place
-from reground_verifier.gradcam import Trace, grad_cam, scaled
-from reground_verifier.matchers import load_matcher
-from reground_verifier.refine import tiles, with_tiles
+from reground_verifier.locate.finder import place
+from reground_verifier.locate.gradcam import Trace, grad_cam, scaled
+from reground_verifier.locate.models import load_matcher
+from reground_verifier.locate.refine import tiles, with_tiles
 from tests.selfeq import shapes
 
 PHOTO = load_photo(data.chelsea())

@@ -13,7 +13,7 @@ from reground_core.prompts import Prompts
 from reground_core.protocols import LocateRequest
 from reground_core.settings import Settings
 from reground_core.vlm.backends import Backends
-from reground_verifier.locator import PHRASES_AT_ONCE, build_locator
+from reground_verifier.locate import PHRASES_AT_ONCE, build_locator
 from tests.selfeq import shapes
 
 CAT = data.chelsea()

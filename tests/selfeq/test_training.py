@@ -26,7 +26,7 @@ from reground_core.vlm.backends import Backends
 from reground_trainer.examples import Examples
 from reground_trainer.recipe import Recipe
 from reground_trainer.training import train
-from reground_verifier.locator import build_locator
+from reground_verifier.locate import build_locator
 from tests.selfeq import shapes
 
 SHORT = {"steps": 4, "batch": 2, "learning_rate": 0.01}

@@ -15,9 +15,10 @@ from reground_core.images import load_photo
 from reground_core.regions import Region, resolve
 from reground_core.settings import Settings
 from reground_core.views import BLANK, View
-from reground_core.vlm import Prompt, Sampling, kernels
+from reground_core.vlm import Prompt, Sampling
 from reground_core.vlm.backends import Backends
-from reground_core.vlm.runner import PlainRunner, TreeRunner
+from reground_core.vlm.local import kernels
+from reground_core.vlm.local.runner import PlainRunner, TreeRunner
 from tests import tiny
 
 NAMES = ["car", "cart", "car door", "traffic light", "traffic cone", "café", "고양이"]

@@ -10,9 +10,9 @@ from reground_core.images import Photo, load_photo
 from reground_trainer.examples import Example
 from reground_trainer.losses import consistency_loss, contrastive_loss, match_loss, similarity_loss
 from reground_trainer.recipe import Recipe
-from reground_verifier.gradcam import grad_cam, scaled
-from reground_verifier.matchers import Matcher
-from reground_verifier.matchers.blip import BlipMatcher
+from reground_verifier.locate.gradcam import grad_cam, scaled
+from reground_verifier.locate.matchers.base import Matcher
+from reground_verifier.locate.matchers.blip import BlipMatcher
 
 BASE = ("match", "contrastive")
 TERMS = (*BASE, "paraphrase_match", "paraphrase_contrastive", "sim", "cst")

@@ -23,7 +23,8 @@ from reground_trainer.examples import Example, Examples
 from reground_trainer.objective import mixed, step_terms
 from reground_trainer.recipe import Recipe
 from reground_trainer.weights import unfreeze
-from reground_verifier.matchers import Matcher, load_matcher, parse_layers
+from reground_verifier.locate.matchers.base import Matcher
+from reground_verifier.locate.models import load_matcher, parse_layers
 
 CHECKPOINT_SECONDS = 120
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import peft
 
 from reground_trainer.recipe import Recipe
-from reground_verifier.matchers import Matcher
-from reground_verifier.matchers.blip import BlipMatcher
+from reground_verifier.locate.matchers.base import Matcher
+from reground_verifier.locate.matchers.blip import BlipMatcher
 
 PROJECTIONS = "q_proj|k_proj|v_proj|o_proj|query|key|value"
 

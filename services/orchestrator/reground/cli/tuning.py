@@ -104,8 +104,8 @@ def choose_layers(
         phrases = open_phrases(dataset, images, split=split)
     else:
         phrases = class_phrases(open_dataset(dataset, images), min_area)
-    from reground_verifier.layers import choose
-    from reground_verifier.matchers import load_matcher
+    from reground_verifier.locate.layers import choose
+    from reground_verifier.locate.models import load_matcher
 
     matcher = load_matcher(given.get("model") or settings.locate_model or settings.spec("verifier").model, settings)
     choice = choose(matcher, track(phrases.entries[:limit], "Tracing", console=Console(stderr=True)))

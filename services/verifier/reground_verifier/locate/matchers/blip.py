@@ -15,8 +15,8 @@ from reground_core.hardware import placement
 from reground_core.hub import fetch_model, loading
 from reground_core.images import Photo
 from reground_core.settings import Settings
-from reground_verifier.gradcam import Trace, precise
-from reground_verifier.matchers import Sight
+from reground_verifier.locate.gradcam import Trace, precise
+from reground_verifier.locate.matchers.base import PreparedImage
 
 
 class BlipMatcher:
@@ -47,8 +47,8 @@ class BlipMatcher:
                 self._seen[photo.key] = seen
         return seen
 
-    def sight(self, photo: Photo) -> Sight:
-        return Sight([self.look(photo)])
+    def prepare(self, photo: Photo) -> PreparedImage:
+        return PreparedImage([self.look(photo)])
 
     def tiles(self, photo: Photo, across: int) -> None:
         return None

@@ -9,8 +9,8 @@ from PIL import Image
 
 from reground_core.views import View
 from reground_core.vlm.chat import ChatFormat
-from reground_core.vlm.decoder import Encoded
-from reground_core.vlm.patches import Patches
+from reground_core.vlm.local.decoder import Encoded
+from reground_core.vlm.local.patches import Patches
 
 
 class _CaughtError(Exception):

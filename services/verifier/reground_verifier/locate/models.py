@@ -1,58 +1,23 @@
-"""A matcher scores phrases against an image, and shows the attention behind each score. One file for each family."""
+"""Which matcher a model gets, and which of its layers are read."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
 
 from reground_core.errors import InputError, ModelError
 from reground_core.files import read_text
 from reground_core.hub import fetch_model
-from reground_core.images import Photo
 from reground_core.prompts import Prompts
 from reground_core.settings import Settings
-
-if TYPE_CHECKING:
-    from reground_verifier.gradcam import Trace
+from reground_verifier.locate.matchers.base import Matcher
 
 # By model type and depth, so that a fine-tuned copy keeps them. `reground choose-layers` ranks them.
 KNOWN_LAYERS = {("idefics3", 32): (10, 12, 17, 20)}
 
 
-@dataclass(frozen=True)
-class Sight:
-    """All that locating needs of an image, or of its tiles."""
-
-    looks: Sequence[Any]
-    """Each holds every window. A second one is at a shifted grid."""
-    likenesses: Sequence[Any] = ()
-    """Of each window's patches, where tokens merge several of them."""
-
-
-class Matcher(Protocol):
-    model: Any
-    processor: Any
-    blocks: Any
-    """The layers in which text attends to the image."""
-
-    def look(self, photo: Photo) -> Any:
-        """All the work that no phrase changes. It has gradients where weights are being trained."""
-        ...
-
-    def sight(self, photo: Photo) -> Sight: ...
-
-    def tiles(self, photo: Photo, across: int) -> Sight | None:
-        """None if the model's own grid is fine enough."""
-        ...
-
-    def trace(self, look: Any, phrases: Sequence[str], layers: Sequence[int]) -> "Trace": ...
-
-
 def load_matcher(name: str, settings: Settings) -> Matcher:
     """With a copy of the model that nothing else uses."""
-    from reground_core.vlm.engine import Engine
-    from reground_verifier.matchers.blip import BlipMatcher
-    from reground_verifier.matchers.vlm import VLMMatcher
+    from reground_core.vlm.local.engine import Engine
+    from reground_verifier.locate.matchers.blip import BlipMatcher
+    from reground_verifier.locate.matchers.vlm import VLMMatcher
 
     if is_blip(name):
         return BlipMatcher.load(name, settings)

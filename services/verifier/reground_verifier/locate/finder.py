@@ -11,9 +11,9 @@ from torch.nn.functional import interpolate
 
 from reground_core.images import Photo
 from reground_core.protocols import Location
-from reground_verifier.gradcam import grad_cam, scaled
-from reground_verifier.matchers import Matcher, Sight
-from reground_verifier.refine import refined, with_tiles
+from reground_verifier.locate.gradcam import grad_cam, scaled
+from reground_verifier.locate.matchers.base import Matcher, PreparedImage
+from reground_verifier.locate.refine import refined, with_tiles
 
 # The box goes around the connected part of the map that is at least this warm.
 BOX_HEAT = 0.5
@@ -27,7 +27,7 @@ QUESTION_BYTES = 30
 class Finder:
     def __init__(self, matcher: Matcher, layers: Sequence[int], tiles_across: int = 1) -> None:
         self._matcher, self._layers, self._across = matcher, layers, tiles_across
-        self._sights: LRUCache[str, tuple[Sight, Sight | None]] = LRUCache(CACHED_PHOTOS)
+        self._prepared: LRUCache[str, tuple[PreparedImage, PreparedImage | None]] = LRUCache(CACHED_PHOTOS)
 
     def find(self, photo: Photo, phrases: Sequence[str]) -> list[Location]:
         whole, tiles = self._see(photo)
@@ -46,28 +46,28 @@ class Finder:
         return self._trace(self._see(photo)[0], phrases)[1][0]
 
     @torch.no_grad()
-    def _see(self, photo: Photo) -> tuple[Sight, Sight | None]:
-        if photo.key not in self._sights:
+    def _see(self, photo: Photo) -> tuple[PreparedImage, PreparedImage | None]:
+        if photo.key not in self._prepared:
             tiles = self._matcher.tiles(photo, self._across) if self._across > 1 else None
-            self._sights[photo.key] = self._matcher.sight(photo), tiles
-        return self._sights[photo.key]
+            self._prepared[photo.key] = self._matcher.prepare(photo), tiles
+        return self._prepared[photo.key]
 
-    def _trace(self, sight: Sight, phrases: Sequence[str]) -> tuple[Tensor, Tensor]:
+    def _trace(self, prepared: PreparedImage, phrases: Sequence[str]) -> tuple[Tensor, Tensor]:
         """The match logits, (windows, phrases), and the maps, (windows, phrases, layers, rows, columns)."""
-        room = min(WINDOW_BYTES, PASS_BYTES // max(len(sight.likenesses), 1))
+        room = min(WINDOW_BYTES, PASS_BYTES // max(len(prepared.likenesses), 1))
         size = max(room // (QUESTION_BYTES + max(len(phrase.encode()) for phrase in phrases)), 1)
-        parts = [self._pass(sight, phrases[start : start + size]) for start in range(0, len(phrases), size)]
+        parts = [self._pass(prepared, phrases[start : start + size]) for start in range(0, len(phrases), size)]
         logits, maps = (torch.cat(part, 1) for part in zip(*parts, strict=True))
         return logits, maps
 
-    def _pass(self, sight: Sight, phrases: Sequence[str]) -> tuple[Tensor, Tensor]:
+    def _pass(self, prepared: PreparedImage, phrases: Sequence[str]) -> tuple[Tensor, Tensor]:
         logits, grids = [], []
-        for look in sight.looks:
+        for look in prepared.looks:
             with torch.enable_grad():
                 trace = self._matcher.trace(look, phrases, self._layers)
                 grids.append(grad_cam(trace).cpu().unflatten(0, (-1, len(phrases))))
             logits.append(trace.logits.detach().cpu().view(-1, len(phrases)))
-        finer = [refined([grid[window] for grid in grids], alike) for window, alike in enumerate(sight.likenesses)]
+        finer = [refined([grid[window] for grid in grids], alike) for window, alike in enumerate(prepared.likenesses)]
         return logits[0], torch.stack(finer) if finer else grids[0]
 
 

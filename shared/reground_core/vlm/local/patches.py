@@ -13,7 +13,7 @@ from reground_core.images import Photo
 from reground_core.regions import BoxXYXY, Shape
 from reground_core.views import View
 from reground_core.vlm.chat import ChatFormat
-from reground_core.vlm.decoder import Encoded
+from reground_core.vlm.local.decoder import Encoded
 
 # A patch belongs to a region that covers this much of it.
 COVER = 0.7

@@ -11,10 +11,11 @@ from reground_core.hardware import on_model_thread, placement
 from reground_core.hub import fetch_model
 from reground_core.settings import Settings
 from reground_core.vlm import Generated, Prompt, Sampling, Scored
-from reground_core.vlm.batcher import Batcher
+from reground_core.vlm.local.batcher import Batcher
+from reground_core.vlm.local.jobs import Generate, Score
 
 if TYPE_CHECKING:
-    from reground_core.vlm.engine import Engine
+    from reground_core.vlm.local.engine import Engine
 
 T = TypeVar("T")
 VIEWS_PER_BATCH = 32
@@ -38,28 +39,13 @@ class LocalModel:
         # Before torch is imported, so that a wrong name fails at once.
         folder, revision = self.files
         placement(self._settings.device, self._settings.dtype)
-        from reground_core.vlm.engine import Engine
+        from reground_core.vlm.local.engine import Engine
 
         return Engine.load(folder, revision, self._settings, self.adapter)
 
     async def call(self, function: "Callable[[Engine], T]") -> T:
         """Run `function` on the model's thread."""
         return await on_model_thread(lambda: function(self._engine))
-
-
-@dataclass(frozen=True)
-class Score:
-    prompt: Prompt
-    adapted: bool
-    continuations: Sequence[str]
-    beam: int | None
-
-
-@dataclass(frozen=True)
-class Generate:
-    prompt: Prompt
-    adapted: bool
-    sampling: Sampling
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,13 @@ from reground_core.images import Photo
 from reground_core.prompts import Prompts
 from reground_core.views import BLANK
 from reground_core.vlm import Prompt
-from reground_core.vlm.decoder import PLAIN_DECODERS, Encoded
-from reground_core.vlm.engine import Engine
-from reground_core.vlm.patches import Patches
-from reground_core.vlm.runner import TreeRunner
-from reground_verifier import refine
-from reground_verifier.gradcam import Trace
-from reground_verifier.matchers import Sight
+from reground_core.vlm.local.decoder import PLAIN_DECODERS, Encoded
+from reground_core.vlm.local.engine import Engine
+from reground_core.vlm.local.patches import Patches
+from reground_core.vlm.local.runner import TreeRunner
+from reground_verifier.locate import refine
+from reground_verifier.locate.gradcam import Trace
+from reground_verifier.locate.matchers.base import PreparedImage
 from reground_verifier.verifier import ANSWERS
 
 # Every model gets the photo stretched to a square, so that none crops it and its tokens are a square grid.
@@ -29,7 +29,7 @@ PIXELS = 512
 
 
 @dataclass(frozen=True)
-class Look:
+class ImagePrefix:
     """A prompt up to the end of its image, after the decoder, for one window of a photo or for several."""
 
     encoded: Encoded
@@ -53,29 +53,29 @@ class VLMMatcher:
         if probes[0] == probes[1]:
             raise InputError("the prompt template locate.j2 must hold {{ phrase }}")
 
-    def look(self, photo: Photo) -> Look:
+    def look(self, photo: Photo) -> ImagePrefix:
         # While the vision tower is being trained, nothing that it gave before holds.
         if self.encoder.patches and not self.decoder.embed.weight.requires_grad:
             return self._read(self.encoder.patches.tokens(_patches(self.encoder.patches, photo)))
         square = photo.pixels.resize((PIXELS, PIXELS), Image.Resampling.LANCZOS, reducing_gap=3)
         return self._read(self.encoder.encode_picture(square))
 
-    def sight(self, photo: Photo) -> Sight:
+    def prepare(self, photo: Photo) -> PreparedImage:
         if (tower := self.encoder.patches) is None:
-            return Sight([self.look(photo)])
+            return PreparedImage([self.look(photo)])
         patches = _patches(tower, photo)
         grids = patches, refine.shifted(patches, tower.merge)
-        return Sight([self._read(tower.tokens(grid)) for grid in grids], [refine.likeness(patches)])
+        return PreparedImage([self._read(tower.tokens(grid)) for grid in grids], [refine.likeness(patches)])
 
-    def tiles(self, photo: Photo, across: int) -> Sight | None:
+    def tiles(self, photo: Photo, across: int) -> PreparedImage | None:
         if (tower := self.encoder.patches) is None:
             return None
         grids = [tower.grid(photo, window) for window in refine.tiles(photo.size_wh, across)]
         looks = [self._read(tower.tokens(grid)) for grid in grids]
         joined = [torch.cat(layer, 1) for layer in zip(*(look.keys_values for look in looks), strict=True)]
-        return Sight([Look(looks[0].encoded, joined)], [refine.likeness(grid) for grid in grids])
+        return PreparedImage([ImagePrefix(looks[0].encoded, joined)], [refine.likeness(grid) for grid in grids])
 
-    def _read(self, encoded: Encoded) -> Look:
+    def _read(self, encoded: Encoded) -> ImagePrefix:
         keys_values = []
 
         def attend(_layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
@@ -85,9 +85,9 @@ class VLMMatcher:
             )[0]
 
         self.decoder.run(attend, encoded.embeddings, list(range(len(encoded.embeddings))), encoded.extras)
-        return Look(encoded, keys_values)
+        return ImagePrefix(encoded, keys_values)
 
-    def trace(self, look: Look, phrases: Sequence[str], layers: Sequence[int]) -> Trace:
+    def trace(self, look: ImagePrefix, phrases: Sequence[str], layers: Sequence[int]) -> Trace:
         """One pass: the opening that the questions share, then the rest of each, which no other question sees.
 
         With several windows, the result has every phrase for the first, then every phrase for the next.

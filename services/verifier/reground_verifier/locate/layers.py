@@ -10,8 +10,8 @@ from torch import Tensor
 from reground_core.datasets import Entry
 from reground_core.errors import InputError
 from reground_core.images import load_photo
-from reground_verifier.finder import Finder, peak
-from reground_verifier.matchers import Matcher
+from reground_verifier.locate.finder import Finder, peak
+from reground_verifier.locate.matchers.base import Matcher
 
 MOST_LAYERS = 4
 

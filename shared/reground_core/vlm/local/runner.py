@@ -13,10 +13,10 @@ from reground_core.usage import Usage
 from reground_core.views import View
 from reground_core.vlm import Generated, Prompt, Sampling, Scored
 from reground_core.vlm.chat import ChatFormat
-from reground_core.vlm.decoder import Decoder
-from reground_core.vlm.encoder import Encoder, model_inputs
-from reground_core.vlm.local import Generate, Score
-from reground_core.vlm.tree import Tree, compute, logprobs
+from reground_core.vlm.local.decoder import Decoder
+from reground_core.vlm.local.encoder import Encoder, model_inputs
+from reground_core.vlm.local.jobs import Generate, Score
+from reground_core.vlm.local.tree import Tree, compute, logprobs
 from reground_core.vlm.trie import Walk
 
 # Sampling looks at this many of the likeliest tokens, since sorting them all costs more than the pass itself.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from reground_core.vlm.decoder import Decoder, Encoded
+from reground_core.vlm.local.decoder import Decoder, Encoded
 
 # Longer passes gain nothing, and their activations fall out of the processor's cache.
 CPU_PASS_TOKENS = 512

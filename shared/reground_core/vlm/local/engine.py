@@ -11,11 +11,12 @@ from reground_core.errors import ModelError
 from reground_core.hardware import placement
 from reground_core.hub import loading
 from reground_core.settings import Settings
-from reground_core.vlm import Generated, Scored, kernels
+from reground_core.vlm import Generated, Scored
 from reground_core.vlm.chat import ChatFormat
-from reground_core.vlm.decoder import Decoder
-from reground_core.vlm.local import Generate, Score
-from reground_core.vlm.runner import PlainRunner, TreeRunner
+from reground_core.vlm.local import kernels
+from reground_core.vlm.local.decoder import Decoder
+from reground_core.vlm.local.jobs import Generate, Score
+from reground_core.vlm.local.runner import PlainRunner, TreeRunner
 
 
 class Engine:
