@@ -1,0 +1,54 @@
+"""Ridge regression from one feature's vectors to the classes, which can take a label in, or a picture out, cheaply."""
+
+import numpy as np
+
+PENALTY = 0.3
+
+
+class Ridge:
+    """`inverse` is (XᵀX + λI)⁻¹ over the labelled vectors X, and `weights` (d, classes) are the solution."""
+
+    def __init__(self, vectors: np.ndarray, labels: np.ndarray, classes: int) -> None:
+        count, width = vectors.shape
+        if count < width:
+            wide = vectors.astype(float)
+            inverse = (
+                np.eye(width) - wide.T @ np.linalg.solve(wide @ wide.T + PENALTY * np.eye(count), wide)
+            ) / PENALTY
+        else:
+            inverse = np.linalg.inv((vectors.T @ vectors).astype(float) + PENALTY * np.eye(width))
+        sums = np.zeros((classes, width), np.float32)
+        for label in np.unique(labels):
+            sums[label] = vectors[labels == label].sum(0)
+        self.inverse = inverse.astype(np.float32)
+        self.weights = self.inverse @ sums.T
+
+    def predict(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Scores (n, classes), and how far each vector lies from what the labelled ones span (n,)."""
+        return vectors @ self.weights, np.einsum("nd,nd->n", vectors @ self.inverse, vectors)
+
+    def effect(self, vectors: np.ndarray, held: np.ndarray, held_labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What `predict` gains, exactly, if the labelled vectors `held` are taken out (Woodbury's identity)."""
+        reach = held @ self.inverse
+        shared = reach @ vectors.T
+        residuals = held @ self.weights
+        residuals[np.arange(len(held)), held_labels] -= 1
+        solved = np.linalg.solve(np.eye(len(held), dtype=np.float32) - reach @ held.T, shared)
+        return solved.T @ residuals, np.einsum("mn,mn->n", shared, solved)
+
+    def update(self, vector: np.ndarray, label: int, sign: int) -> tuple[np.ndarray, np.ndarray, float]:
+        """Add a labelled vector (1) or take one out (-1).
+
+        With `reach`, `residual` and `gain` as returned, a vector x's scores grow by gain * (x·reach) * residual, and
+        its distance falls by gain * (x·reach)².
+        """
+        reach = self.inverse @ vector
+        residual = -(vector @ self.weights)
+        residual[label] += 1
+        gain = sign / (1 + sign * float(vector @ reach))
+        self.weights += np.outer(gain * reach, residual)
+        self.inverse -= np.outer(gain * reach, reach)
+        return reach, residual, gain
+
+    def add_class(self) -> None:
+        self.weights = np.pad(self.weights, ((0, 0), (0, 1)))
