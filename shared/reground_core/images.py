@@ -3,31 +3,56 @@
 import base64
 import hashlib
 import io
+import json
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+import pillow_heif
 from cachetools import LRUCache, cached
 from PIL import ExifTags, Image, ImageOps
 from pydantic_core import core_schema
 
 from reground_core import limits
 from reground_core.errors import InputError, LimitError
+from reground_core.files import read_text
 
-ImageSource: TypeAlias = "str | os.PathLike[str] | bytes | Image.Image | np.ndarray"
+
+class Tensor(Protocol):
+    """Whatever NumPy can read, as the tensors of PyTorch, JAX and TensorFlow."""
+
+    def __array__(self) -> np.ndarray: ...
+
+
+ImageSource: TypeAlias = "str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Tensor"
 
 BACKGROUND = "white"
 # Pillow's other readers include some that start programs, such as Ghostscript for EPS.
-FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000"]
+FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000", "HEIF"]
 SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm", ".avif", ".jp2"}
+SUFFIXES |= {".jfif", ".heic", ".heif"}
+
+pillow_heif.register_heif_opener(thumbnails=False)
 
 # Pillow warns from 89 megapixels on; `check_size` enforces our own limit before any pixel is decoded.
 Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, limits.IMAGE_PIXELS)
+
+
+class Header(NamedTuple):
+    """What an image file says before its pixels."""
+
+    stored_wh: tuple[int, int]
+    orientation: int
+    """EXIF's: 1 is upright, 2 to 4 keep the size, and 5 to 8 swap width and height."""
+
+    @property
+    def upright_wh(self) -> tuple[int, int]:
+        return self.stored_wh[::-1] if self.orientation > 4 else self.stored_wh
 
 
 class Photo:
@@ -101,8 +126,10 @@ def opened(source: ImageSource) -> Iterator[Image.Image]:
             image = source
         elif isinstance(source, str | os.PathLike | bytes):
             image = Image.open(io.BytesIO(read_bytes(source)), formats=FORMATS)
+        elif hasattr(source, "__array__"):
+            image = _from_array(_channels_last(as_array(source)))
         else:
-            raise InputError(f"an image is a path, bytes, a PIL image or a NumPy array, not {type(source).__name__}")
+            raise InputError(f"an image is a path, bytes, a PIL image, array or tensor, not {type(source).__name__}")
         check_size(*image.size)
         yield image
     except Image.DecompressionBombError:
@@ -113,6 +140,27 @@ def opened(source: ImageSource) -> Iterator[Image.Image]:
         raise InputError(f"the image is damaged: {error}") from None
 
 
+def read_header(path: Path) -> Header:
+    """Without decoding any pixel."""
+    try:
+        with Image.open(io.BytesIO(read_bytes(path)) if is_embedded(path) else path, formats=FORMATS) as image:
+            # Asking a PNG for EXIF that is not in its header decodes it, and Pillow turns a TIFF's size itself.
+            tagged = image.format != "TIFF" and ("exif" in image.info or "xmp" in image.info)
+            orientation = image.getexif().get(ExifTags.Base.Orientation) if tagged else 1
+            return Header(image.size, int(orientation or 1) if orientation in range(1, 9) else 1)
+    except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError):
+        raise InputError(f"{path.name} is damaged, too large or not an image") from None
+
+
+def as_array(values: Any) -> np.ndarray:
+    """An array, or a tensor on any device, without importing the library that made it."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        # NumPy has no bfloat16.
+        values = (values.float() if "bfloat16" in str(values.dtype) else values).numpy()
+    return np.asarray(values)
+
+
 def check_size(width: int, height: int) -> None:
     if width * height > limits.IMAGE_PIXELS:
         raise LimitError(f"{width}x{height} pixels is over the limit of {limits.IMAGE_PIXELS // 10**6} megapixels")
@@ -121,10 +169,17 @@ def check_size(width: int, height: int) -> None:
 
 
 def read_bytes(source: str | os.PathLike[str] | bytes) -> bytes:
+    """The content of an image file. A LabelMe file stands for the picture that is embedded in it."""
+    if isinstance(source, bytes):
+        return source
     try:
-        return source if isinstance(source, bytes) else Path(source).read_bytes()
+        return _embedded(Path(source)) if is_embedded(source) else Path(source).read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {str(source)[:200]}: {error.strerror}") from None
+
+
+def is_embedded(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).lower().endswith(".json")
 
 
 def from_base64(text: str) -> bytes:
@@ -140,6 +195,19 @@ def to_png(image: Image.Image) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "PNG", compress_level=1)
     return buffer.getvalue()
+
+
+def _embedded(path: Path) -> bytes:
+    try:
+        return from_base64(json.loads(read_text(path))["imageData"])
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise InputError(f"{path.name} is not an image, and has none embedded") from None
+
+
+def _channels_last(array: np.ndarray) -> np.ndarray:
+    """A tensor is usually (channels, height, width), and may be a batch of one."""
+    array = array[0] if array.ndim == 4 and len(array) == 1 else array
+    return array.transpose(1, 2, 0) if array.ndim == 3 and len(array) in (1, 3, 4) else array
 
 
 def _from_array(array: np.ndarray) -> Image.Image:

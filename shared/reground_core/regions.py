@@ -12,7 +12,7 @@ from pycocotools import mask as coco_mask
 from pydantic import BaseModel, ConfigDict, Field
 
 from reground_core.errors import InputError
-from reground_core.images import ImageSource, from_base64, opened, to_png
+from reground_core.images import ImageSource, as_array, from_base64, opened, to_png
 
 BoxXYXY = tuple[int, int, int, int]
 # None is how JavaScript writes NaN; it fails its own region, not the request.
@@ -45,9 +45,10 @@ class Region(BaseModel):
 
     @classmethod
     def from_mask(cls, mask: ImageSource) -> Self:
-        """From a mask file, image or array of the image's size."""
-        if isinstance(mask, np.ndarray) and mask.ndim == 2:
-            return cls(rle=Rle(size=mask.shape, counts=_encode(mask != 0)))
+        """From a mask file, image, array or tensor of the image's size."""
+        if getattr(mask, "ndim", None) == 2:
+            inside = as_array(mask) != 0
+            return cls(rle=Rle(size=inside.shape, counts=_encode(inside)))
         with opened(mask) as image:
             if image.format == "JPEG":
                 raise InputError("a JPEG blurs the mask's edge into its background: save the mask as PNG")

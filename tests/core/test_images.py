@@ -9,7 +9,8 @@ from PIL import Image
 from skimage import data
 
 from reground_core.errors import InputError, LimitError
-from reground_core.images import from_base64, load_photo
+from reground_core.images import from_base64, load_photo, read_header
+from reground_core.regions import Region
 
 CAT = Image.fromarray(data.chelsea()[::4, ::4])
 
@@ -110,3 +111,38 @@ def test_base64_may_be_a_data_url_or_wrapped_but_never_a_url():
     assert from_base64("data:image/png;base64," + base64.encodebytes(b"x" * 99).decode()) == b"x" * 99
     with pytest.raises(InputError, match="not fetched"):
         from_base64("http://127.0.0.1/cat.png")
+
+
+def test_a_phones_heic_photo_is_turned_once(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    CAT.rotate(90, expand=True).save(file := tmp_path / "a.HEIC", exif=exif.tobytes(), quality=95)
+    assert distance(load_photo(file), CAT) < 4
+    assert read_header(file).upright_wh == CAT.size
+
+
+class DeviceTensor:
+    """As PyTorch's on a GPU: NumPy cannot read it until it has been moved."""
+
+    def __init__(self, values):
+        self.values, self.dtype, self.ndim = values, values.dtype, values.ndim
+
+    def __array__(self):
+        raise TypeError("move it to the CPU first")
+
+    def detach(self):
+        return self
+
+    cpu = detach
+
+    def numpy(self):
+        return self.values
+
+
+def test_tensors_are_images_and_masks():
+    pixels = np.asarray(CAT)
+    planes = pixels.transpose(2, 0, 1)
+    for values in (pixels, planes, planes / 255, planes[None]):
+        assert distance(load_photo(DeviceTensor(values)), CAT) == 0
+    inside = pixels[..., 0] > 128
+    assert Region.from_mask(DeviceTensor(inside)) == Region.from_mask(inside)
