@@ -4,22 +4,21 @@
 """
 
 import asyncio
-import difflib
 import os
 import re
 
 import numpy as np
 from PIL import Image
 
-from reground.stack import Stack
+from reground.pipeline import Pipeline
 from reground_agent.agent import Agent
 from reground_core.prompts import Prompts
-from reground_core.protocols import Identity, Location, MapRequest, Match
+from reground_core.protocols import Location
 from reground_core.usage import Usage
 from reground_core.vlm import CannotScoreError, Generated, Scored
 from reground_verifier.verifier import Verifier
+from tests.fake_mapper import COLOURS, FakeMapper
 
-COLOURS = {"red": (220, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 220), "yellow": (230, 230, 30)}
 BOXES = {colour: [50 * place, 0, 50 * place + 50, 80] for place, colour in enumerate(COLOURS)}
 
 
@@ -47,6 +46,9 @@ class FakeVLM:
 
     async def identify(self):
         return "fake@1"
+
+    async def warm_up(self):
+        pass
 
     async def score(self, prompt, continuations, beam=None):
         if not self.can_score:
@@ -85,23 +87,6 @@ class FakeVLM:
         return colour_of(prompt.view)
 
 
-class FakeMapper:
-    def __init__(self, *_):
-        pass
-
-    async def identify(self):
-        return Identity(model="fake-mapper@1")
-
-    async def map(self, request: MapRequest):
-        def nearest(text):
-            names = [category.wordings[0] for category in request.vocabulary.categories]
-            ratios = [difflib.SequenceMatcher(None, text, name).ratio() for name in names]
-            order = sorted(range(len(names)), key=lambda index: -ratios[index])
-            return [Match(category=index, similarity=ratios[index]) for index in order[: request.top]]
-
-        return [nearest(text) for text in request.texts]
-
-
 class FakeLocator:
     """Points at the pixels of the colour that a phrase mentions."""
 
@@ -125,9 +110,9 @@ class FakeLocator:
         return found
 
 
-def fake_stack(vlm=None):
+def fake_stack(vlm=None, mapper=None):
     vlm, prompts = vlm or FakeVLM(), Prompts()
-    return Stack(Agent(vlm, prompts), Verifier(vlm, prompts, locator=FakeLocator()), FakeMapper())
+    return Pipeline(Agent(vlm, prompts), Verifier(vlm, prompts, locator=FakeLocator()), mapper or FakeMapper())
 
 
 def install(setattr, vlm):

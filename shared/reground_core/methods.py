@@ -1,6 +1,6 @@
 """A method is a preset of the one dialogue loop. `Options` is what a user may say; `Method` is what that means."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -13,27 +13,34 @@ Feedback = Literal["verifier", "oracle", "oracle-label", "intrinsic", "none"]
 FeedbackAs = Literal["plain", "guided", "circle", "som"]
 VerifierView = Literal["region", "crop", "cutout", "circle", "circle-crop"]
 
+Samples = Annotated[int, Field(ge=1, le=16)]
+Temperature = Annotated[float, Field(ge=0, le=2)]
+TopP = Annotated[float, Field(gt=0, le=1)]
+MaxTokens = Annotated[int, Field(ge=1, le=1024)]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+Opacity = Annotated[float, Field(ge=0, le=1)]
 
-class Asking(BaseModel):
+
+class AgentOptions(BaseModel):
     """The part of a method that the agent sees."""
 
     model_config = ConfigDict(frozen=True)
 
     base: Base
     feedback_as: FeedbackAs = "circle"
-    fast: bool = False
-    samples: int = Field(1, ge=1, le=16)
-    temperature: float = Field(0, ge=0, le=2)
-    top_p: float = Field(1, gt=0, le=1)
-    max_tokens: int = Field(8, ge=1, le=1024)
-    seed: int = Field(0, ge=0, lt=2**31)
-    som_alpha: float = Field(0.4, ge=0, le=1)
+    samples: Samples = 1
+    temperature: Temperature = 0
+    top_p: TopP = 1
+    max_tokens: MaxTokens = 8
+    seed: Seed = 0
+    som_alpha: Opacity = 0.4
 
 
-class Method(Asking):
+class Method(AgentOptions):
     method: MethodName
     version: int = 1
-    """Raise it in a preset whose fitted weights or rules change: old runs and calibrations then no longer match."""
+    """Raise it in a preset whose rules change: earlier calibrations then no longer match."""
+    fast: bool = False
     feedback: Feedback = "verifier"
     verifier_view: VerifierView = "crop"
     rounds: int = 0
@@ -46,6 +53,14 @@ class Method(Asking):
     @property
     def has_oracle(self) -> bool:
         return self.feedback in ("oracle", "oracle-label")
+
+    @property
+    def uses_marks(self) -> bool:
+        return "som" in (self.base, self.feedback_as)
+
+    def check_oracle(self, truths_known: bool) -> None:
+        if self.has_oracle and not truths_known:
+            raise InputError("an oracle needs the true labels, so it goes with evaluate only")
 
 
 _SAMPLED: dict[str, Any] = {"samples": 5, "temperature": 0.9, "top_p": 0.8, "max_tokens": 64}
@@ -71,12 +86,12 @@ class Options(BaseModel):
     base: Base | None = Field(None, description="How round 0 shows the region to the agent")
     feedback_as: FeedbackAs | None = Field(None, description="How a rejection is put to the agent")
     verifier_view: VerifierView | None = Field(None, description="What the verifier sees")
-    samples: int | None = Field(None, ge=1, le=16, description="Replies that vote")
-    temperature: float | None = Field(None, ge=0, le=2, description="Of sampling")
-    top_p: float | None = Field(None, gt=0, le=1, description="Of sampling")
-    max_tokens: int | None = Field(None, ge=1, le=1024, description="Longest reply, for each region that it names")
-    seed: int | None = Field(None, ge=0, lt=2**31, description="Of sampling")
-    som_alpha: float | None = Field(None, ge=0, le=1, description="Opacity of Set-of-Mark's tint")
+    samples: Samples | None = Field(None, description="Replies that vote")
+    temperature: Temperature | None = Field(None, description="Of sampling")
+    top_p: TopP | None = Field(None, description="Of sampling")
+    max_tokens: MaxTokens | None = Field(None, description="Longest reply, for each region that it names")
+    seed: Seed | None = Field(None, description="Of sampling")
+    som_alpha: Opacity | None = Field(None, description="Opacity of Set-of-Mark's tint")
 
     @classmethod
     def checked(cls, **given: Any) -> Self:

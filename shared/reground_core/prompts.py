@@ -1,6 +1,5 @@
 """Prompt templates: one Jinja file each, which a file of the same name in the user's folder replaces."""
 
-import hashlib
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -8,11 +7,24 @@ from typing import Any
 from jinja2 import DictLoader, StrictUndefined, TemplateError
 from jinja2.sandbox import SandboxedEnvironment
 
+from reground_core.digests import digest
 from reground_core.errors import InputError
 from reground_core.files import read_text
+from reground_core.methods import Base
+from reground_core.views import ViewKind
 
 REPLY = "--- reply ---"
 """What follows this line in a template is how the model's reply starts."""
+
+
+def writing_templates(base: Base) -> tuple[str, ...]:
+    """The templates that an agent may use to write a name."""
+    return ("name", "revise", "review") if base in ("ranking", "cutout") else ("base", "markup", "revise", "review")
+
+
+def question_template(view: ViewKind) -> str:
+    """The verifier's question about a view."""
+    return "present" if view in ("glance", "closeup", "cutout") else "verify"
 
 
 class Prompts:
@@ -24,7 +36,7 @@ class Prompts:
             if not own or own.keys() - sources.keys():
                 raise InputError(f"{folder} must hold one or more of these files only: {', '.join(sorted(sources))}")
             sources |= own
-        self.key = hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:16]
+        self.hashes = {name.removesuffix(".j2"): digest(source) for name, source in sorted(sources.items())}
         # The template is split before it is filled, so that no class name can start the reply.
         halves = {
             (name.removesuffix(".j2") + suffix): half

@@ -1,14 +1,15 @@
 """What the agent, verifier and mapper are asked and what they answer, in one process or over HTTP."""
 
-from collections.abc import Sequence
-from typing import Annotated, Protocol
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from reground_core import limits
+from reground_core.encoders.protocol import EncoderService
 from reground_core.images import Photo
 from reground_core.marks import Mark
-from reground_core.methods import Asking
+from reground_core.methods import AgentOptions
 from reground_core.regions import BoxXYXY, Shape
 from reground_core.usage import Usage
 from reground_core.views import ViewKind
@@ -26,7 +27,23 @@ class Identity(Message):
 
     model: str = Field(description="Name and revision")
     adapter: str | None = None
-    prompts: str | None = None
+    prompts: dict[str, str] | str | None = Field(None, description="Each template's hash; in format 1, one for all")
+
+    def using(self, templates: Iterable[str]) -> Self:
+        """Without the templates that play no part."""
+        if not isinstance(self.prompts, dict):
+            return self
+        used = set(templates)
+        return self.model_copy(
+            update={"prompts": {name: self.prompts[name] for name in sorted(used & set(self.prompts))}}
+        )
+
+
+class Sentence(Message):
+    """A way to score names: as the end of a template's reply about a view."""
+
+    view: ViewKind
+    template: str
 
 
 class Subject(Message):
@@ -38,25 +55,34 @@ class Subject(Message):
     answer: str | None = Field(None, description="The last answer")
     rejected: tuple[str, ...] = Field((), description="Every answer that was judged wrong")
     correction: str | None = Field(None, description="The class-label oracle's word")
-    include: tuple[int, ...] = Field((), description="Classes to score whatever their rank")
+    wordings: tuple[str, ...] = Field((), description="The names to score")
+    exact: tuple[str, ...] = Field((), description="Those that are never pruned")
 
 
 class ProposeRequest(Message):
     photo: Photo
     subjects: Sequence[Subject]
-    vocabulary: Vocabulary | None = None
-    asking: Asking
+    vocabulary: Vocabulary | None = Field(None, description="The classes to list in a prompt that asks for a name")
+    options: AgentOptions
+    sentences: tuple[Sentence, ...] = Field((), description="To score with; with none, the agent writes a name")
     review: bool = Field(False, description="Intrinsic self-correction: ask again with no verdict")
     marks: tuple[Mark, ...] = Field((), description="Every region of the image, for Set-of-Mark")
 
+    @property
+    def asking(self) -> AgentOptions:
+        return self.options
+
 
 class Proposal(Message):
-    """Scores for classes where the agent ranked them; otherwise its replies, for the mapper."""
+    """Scores where the agent could score; otherwise its replies, for the mapper."""
 
     view: ViewKind
-    ranking: dict[int, float] = Field({}, description="Class index to evidence in nats, best first")
+    scores: Sequence[Sequence[tuple[float, float]]] = Field(
+        (), description="For each sentence and wording, the log-probability with the image and with none"
+    )
     replies: Sequence[str] = ()
     names: Sequence[str | None] = Field((), description="The name in each reply; None where it did not parse")
+    declined: str | None = Field(None, description="Why the model would not take this region")
     usage: Usage = Usage()
 
 
@@ -74,6 +100,9 @@ class JudgeRequest(Message):
 
 class Verdict(Message):
     logit: float | None = Field(description="Log-odds of yes over no; None where the reply was neither")
+    leaning: float = Field(0, description="The same log-odds with no image, which say nothing about the region")
+    reply: str | None = Field(None, description="What the verifier wrote, where it could not score")
+    declined: str | None = Field(None, description="Why the model would not take this region")
     usage: Usage = Usage()
 
 
@@ -123,7 +152,7 @@ class VerifierService(Protocol):
         ...
 
 
-class MapperService(Protocol):
+class MapperService(EncoderService, Protocol):
     async def identify(self) -> Identity: ...
 
     async def map(self, request: MapRequest) -> list[list[Match]]:

@@ -10,7 +10,7 @@ from reground_core.marks import Mark, draw_marks
 from reground_core.prompts import Prompts
 from reground_core.regions import Region, resolve
 from reground_core.views import GREY, View, ViewKind
-from reground_core.vlm.patches import _cover, _pack, _tile
+from reground_core.vlm.local.patches import _cover, _pack, _tile
 
 
 def view(kind, image_wh, **region):
@@ -65,7 +65,7 @@ def test_a_folder_replaces_templates_and_names_stay_text(tmp_path):
     (tmp_path / "present.j2").write_text("See {{ name }}?\r\n--- reply ---\r\nWell:")
     name = "{{ 1 + 1 }} --- reply --- x"
     assert Prompts(tmp_path).render("present", name=name) == (f"See {name}?", "Well:")
-    assert Prompts(tmp_path).key != Prompts().key
+    assert dict(Prompts(tmp_path).hashes.items() - Prompts().hashes.items()).keys() == {"present"}
     (tmp_path / "presnet.j2").write_text("")
     with pytest.raises(InputError, match="these files only"):
         Prompts(tmp_path)

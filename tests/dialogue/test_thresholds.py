@@ -1,27 +1,79 @@
+import json
+
 import pytest
 
-from reground.calibration import UNCALIBRATED_THRESHOLD, Setup, choose_threshold
+from reground.calibration import UNCALIBRATED_THRESHOLD, Calibration, choose_threshold
+from reground.pipeline import Pipeline
+from reground_agent.agent import Agent
+from reground_core.errors import InputError
 from reground_core.methods import Options
+from reground_core.profiles import profile_of
 from reground_core.prompts import Prompts
-from reground_core.protocols import Identity
 from reground_core.settings import DEFAULT_MODEL
+from reground_core.vocabulary import Vocabulary, built_in, load_vocabulary
+from reground_verifier.verifier import Verifier
+from tests.fakes import FakeMapper, FakeVLM
+
+COCO = built_in("coco")
 
 
-def setup(model=f"{DEFAULT_MODEL}@abc", adapter=None, **options):
-    agent = Identity(model=model, prompts=Prompts().key)
-    verifier = agent.model_copy(update={"adapter": adapter})
-    return Setup(agent=agent, verifier=verifier, method=Options(**options).resolve())
+async def plan(model=f"{DEFAULT_MODEL}@abc", adapter=None, classes=COCO, prompts=None, calibration=None, **options):
+    class Named(FakeVLM):
+        async def identify(self):
+            return model
+
+    vlm, templates = Named(), Prompts(prompts)
+    pipeline = Pipeline(Agent(vlm, templates), Verifier(vlm, templates, adapter), FakeMapper(), calibration=calibration)
+    return await pipeline.plan(Options(**options).resolve(), classes)
 
 
-@pytest.mark.parametrize("fast", [False, True])
-def test_the_shipped_prompts_and_presets_have_a_threshold(fast):
-    """If this fails, a template or preset has changed: run `benchmarks/fit.py --thresholds` again."""
-    threshold, calibrated = choose_threshold(setup(fast=fast), None)
-    assert calibrated and 0.4 <= threshold < 1
+def format_1(path, method, prompts="29575f339d80529c"):
+    identity = {"model": f"{DEFAULT_MODEL}@abc", "adapter": None, "prompts": prompts}
+    setup = {"agent": identity, "verifier": identity, "method": Options(method=method).resolve().model_dump()}
+    setup["method"]["version"] = 1
+    figures = {"threshold": 0.66, "precision": 0.9, "coverage": 0.5, "regions": 99}
+    path.write_text(json.dumps({"format": 1, "setup": setup, **figures}))
+    return path
+
+
+async def test_the_shipped_prompts_and_preset_have_a_threshold_for_their_classes_in_any_order():
+    """If this fails, a template, preset or profile has changed: run `benchmarks/fit.py` again."""
+    for classes in (COCO, Vocabulary(categories=COCO.categories[::-1])):
+        found = await plan(classes=classes)
+        assert found.calibrated and 0.4 <= found.threshold < 1
+
+
+@pytest.mark.parametrize("classes", [None, "fish, shark", "ade20k", COCO.categories[1:]])
+async def test_it_is_not_calibrated_for_other_classes_unless_the_user_says_so(classes):
+    classes = classes and load_vocabulary(classes)
+    assert not (await plan(classes=classes)).calibrated
+    assert (await plan(classes=classes, threshold=0.7)).calibrated
 
 
 @pytest.mark.parametrize(
     "other", [{"model": "other/model@abc"}, {"model": DEFAULT_MODEL}, {"adapter": "a"}, {"rounds": 1}]
 )
-def test_it_holds_for_nothing_else(other):
-    assert choose_threshold(setup(**other), None) == (UNCALIBRATED_THRESHOLD, False)
+async def test_it_holds_for_no_other_setup(other):
+    found = await plan(**other)
+    assert (found.threshold, found.calibrated) == (UNCALIBRATED_THRESHOLD, False)
+
+
+async def test_a_model_with_no_profile_gets_neutral_weights():
+    assert (await plan(model="other/model@abc")).profile != (await plan()).profile
+    assert profile_of("other/model@abc").model == "neutral"
+
+
+async def test_only_the_templates_that_a_method_uses_count(tmp_path):
+    (tmp_path / "verify.j2").write_text("Is it {{ name }}?")
+    assert (await plan(prompts=tmp_path)).calibrated
+    assert (await plan(prompts=tmp_path, method="paper")).setup != (await plan(method="paper")).setup
+
+
+async def test_a_format_1_calibration_fits_its_own_runs_and_new_ones_of_the_same_templates(tmp_path):
+    for method, prompts in [("ranked", "29575f339d80529c"), ("paper", "0123456789abcdef")]:
+        file = format_1(tmp_path / "old.json", method, prompts)
+        assert choose_threshold(Calibration.model_validate_json(file.read_text()).setup, file) == (0.66, True)
+        with pytest.raises(InputError, match="was made with another"):
+            await plan(method=method, calibration=file)
+    for method in ("paper", "paper-som"):
+        assert (await plan(method=method, calibration=format_1(tmp_path / "old.json", method))).threshold == 0.66

@@ -1,5 +1,6 @@
 """What a user gets back, in Python, as JSON and in a run folder."""
 
+import math
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -56,10 +57,20 @@ class RegionResult(BaseModel):
         return self.rounds[round].category if round < len(self.rounds) else self.category
 
     @property
+    def approved(self) -> bool:
+        """Whether the label's last verdicts on each view add up to yes. With enough confidence, it is `verified`."""
+        checks = (check for round in self.rounds for check in round.checks)
+        last = {
+            check.view: check.yes for check in checks if (check.label, check.category) == (self.label, self.category)
+        }
+        chances = [yes for yes in last.values() if yes is not None]
+        return self.status != "failed" and math.prod(chances) > math.prod(1 - yes for yes in chances)
+
+    @property
     def usage(self) -> Usage:
         return sum((round.usage for round in self.rounds), Usage())
 
 
 class Grounding(BaseModel):
     regions: list[RegionResult]
-    calibrated: bool = Field(description="Whether `verified` uses a threshold made for this model, adapter and method")
+    calibrated: bool = Field(description="Whether `verified` uses a threshold made for these models and classes")

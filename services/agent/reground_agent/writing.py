@@ -6,14 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reground_agent.replies import parse_markup, parse_name
+from reground_core.errors import InputError
 from reground_core.prompts import Prompts
 from reground_core.protocols import Proposal, ProposeRequest, Subject
 from reground_core.usage import Usage
 from reground_core.views import View, ViewKind
 from reground_core.vlm import VLM, Prompt, Sampling
-
-# A model that cannot score is shown the classes, unless there are more than this.
-LISTED_CLASSES = 300
 
 
 @dataclass(frozen=True)
@@ -26,30 +24,29 @@ class _Told:
     correction: str | None
 
 
-async def ask(vlm: VLM, prompts: Prompts, request: ProposeRequest) -> list[Proposal]:
+async def write(vlm: VLM, prompts: Prompts, request: ProposeRequest) -> list[Proposal]:
     """Set-of-Mark names all regions in one reply; every other base asks about each alone."""
-    together = request.asking.base == "som"
+    together = request.options.base == "som"
     groups = [request.subjects] if together else [[subject] for subject in request.subjects]
-    answers = await asyncio.gather(*(_ask(vlm, prompts, request, group) for group in groups))
+    answers = await asyncio.gather(*(_write(vlm, prompts, request, group) for group in groups))
     return [proposal for answer in answers for proposal in answer]
 
 
-async def _ask(vlm: VLM, prompts: Prompts, request: ProposeRequest, subjects: Sequence[Subject]) -> list[Proposal]:
-    asking, first, alone = request.asking, subjects[0], len(subjects) == 1
-    markup = asking.base in ("box", "crop", "som")
+async def _write(vlm: VLM, prompts: Prompts, request: ProposeRequest, subjects: Sequence[Subject]) -> list[Proposal]:
+    options, first, alone = request.options, subjects[0], len(subjects) == 1
+    markup = options.base in ("box", "crop", "som")
     revising = any(subject.rejected or subject.correction for subject in subjects)
     kind = _view(request, revising)
-    view = View(request.photo, kind, first.shape, request.marks if kind == "som" else (), asking.som_alpha)
+    view = View(request.photo, kind, first.shape, request.marks if kind == "som" else (), options.som_alpha)
     regions = [_Told(s.number, _tag(s, request.photo.size_wh), s.rejected, s.correction) for s in subjects]
     vocabulary = request.vocabulary.categories if request.vocabulary else ()
-    listed = asking.base == "som" or (asking.base == "ranking" and len(vocabulary) <= LISTED_CLASSES)
     question, prefill = prompts.render(
         "revise" if revising else "base" if markup else "name",
         view=kind,
         regions=regions,
         markup=markup,
-        guided=asking.feedback_as != "plain" and asking.base != "ranking",
-        classes=[category.described for category in vocabulary] if listed else [],
+        guided=options.feedback_as != "plain" and options.base != "ranking",
+        classes=[category.described for category in vocabulary],
     )
     turns: tuple[str, ...] = (question,)
     if request.review and any(subject.answer for subject in subjects):
@@ -58,12 +55,17 @@ async def _ask(vlm: VLM, prompts: Prompts, request: ProposeRequest, subjects: Se
         turns = (question, marked if markup else first.answer or "", review)
 
     # Each region has its own random numbers, whatever else is in the request.
-    seed = zlib.crc32(repr((asking.seed, first.shape.box_xyxy, first.asked)).encode()) >> 2
+    seed = zlib.crc32(repr((options.seed, first.shape.box_xyxy, first.asked)).encode()) >> 2
     # Inside the braces, the first one that closes ends the name.
     stop = "}" if alone and prefill.endswith("{") else None if markup else "\n"
-    sampling = Sampling(asking.samples, asking.temperature, asking.top_p, asking.max_tokens * len(subjects), seed, stop)
-    generated = await vlm.generate(Prompt(view, turns, prefill), sampling)
-    replies = [_whole(prefill, text) if markup else text.strip() for text in generated.texts]
+    sampling = Sampling(
+        options.samples, options.temperature, options.top_p, options.max_tokens * len(subjects), seed, stop
+    )
+    try:
+        generated = await vlm.generate(Prompt(view, turns, prefill), sampling)
+    except InputError as error:
+        return [Proposal(view=kind, declined=str(error))] * len(subjects)
+    replies = [_whole(prefill, text) if markup and text.strip() else text.strip() for text in generated.texts]
     return [
         Proposal(
             view=kind,
@@ -76,7 +78,7 @@ async def _ask(vlm: VLM, prompts: Prompts, request: ProposeRequest, subjects: Se
 
 
 def _view(request: ProposeRequest, revising: bool) -> ViewKind:
-    base, feedback_as = request.asking.base, request.asking.feedback_as
+    base, feedback_as = request.options.base, request.options.feedback_as
     if base == "ranking":
         return "cutout" if request.subjects[0].shape.counts else "crop"
     if revising and base != "som" and feedback_as in ("circle", "som"):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from reground.evidence import Evidence
 from reground.results import Round
 from reground_core.regions import Shape
 from reground_core.views import ViewKind
@@ -35,16 +36,23 @@ class Candidate:
 
 
 @dataclass
-class Thread:
+class RegionState:
     number: int
     shape: Shape
     given: int | None = None
     """In an audit, the label that the dataset has."""
+    evidence: Evidence = field(default_factory=Evidence)
+    may_ask: bool = True
+    """Whether the VLM may be called for what the evidence lacks."""
     candidates: dict[int | str, Candidate] = field(default_factory=dict)
     """By class index or, with no vocabulary, by text."""
     answer: Candidate | None = None
     asked: int = 0
     rounds: list[Round] = field(default_factory=list)
+    declined: str | None = None
+    """Why a model would not take this region, which ends its dialogue."""
+    unusable_verdict: str | None = None
+    """The verifier's last reply that was neither yes nor no."""
 
     def candidate(self, key: int | str, vocabulary: Vocabulary | None) -> Candidate:
         if key not in self.candidates:
