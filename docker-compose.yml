@@ -1,4 +1,4 @@
-# The CPU stack: `docker compose up`. docs/deploy.md has the variants, which are laid over this file.
+# The CPU stack: `docker compose up`. The variants in deploy/compose are laid over this file: see docs/deploy.md.
 name: reground
 
 x-settings: &settings
@@ -8,6 +8,10 @@ x-settings: &settings
   REGROUND_VERIFIER_MODEL: ${REGROUND_VERIFIER_MODEL:-}
   REGROUND_MAPPER_MODEL: ${REGROUND_MAPPER_MODEL:-}
   REGROUND_ADAPTER: ${REGROUND_ADAPTER:-}
+
+x-downloads: &downloads
+  <<: *settings
+  HF_TOKEN: ${HF_TOKEN:-}
 
 x-queue: &queue
   REGROUND_REDIS_URL: redis://redis:6379
@@ -37,7 +41,13 @@ x-service: &service
   depends_on:
     keys: { condition: service_completed_successfully }
 
-x-data: &data ${REGROUND_DATA_DIR:-./data}:/data:ro
+# In the short syntax, a folder written without "./" would name a volume.
+x-data: &data
+  type: bind
+  source: ${REGROUND_DATA_DIR:-./data}
+  target: /data
+  read_only: true
+  bind: { create_host_path: true }
 
 services:
   # Generates the API key and the Redis password on the first start.
@@ -62,13 +72,22 @@ services:
       keys: { condition: service_completed_successfully }
 
   # Agent and verifier, from one copy of the model.
-  models:
+  models: &models
     <<: *service
+    environment: *downloads
     command: [reground, serve, agent, verifier, --host, 0.0.0.0, --port, "8000"]
     volumes: ["secrets:/secrets:ro", "models:/models", "adapters:/adapters:ro"]
 
+  # Off until deploy/compose/apart.yml starts it. It is here so that the other variants reach it too.
+  verifier:
+    <<: *models
+    profiles: [apart]
+    command: [reground, serve, verifier, --host, 0.0.0.0, --port, "8000"]
+
+  # The image and text encoders. Their cache lies beside the models.
   mapper:
     <<: *service
+    environment: *downloads
     command: [reground, serve, mapper, --host, 0.0.0.0, --port, "8000"]
     volumes: ["secrets:/secrets:ro", "models:/models"]
 
@@ -105,7 +124,7 @@ services:
     profiles: [train]
     command: [reground, train, "/data/${PAIRS:-pairs.jsonl}", --out, "/adapters/${ADAPTER:-selfeq}"]
     environment:
-      <<: *settings
+      <<: *downloads
       REGROUND_SECRETS_DIR: ""
       REGROUND_ADAPTER: ""
     volumes: ["models:/models", "adapters:/adapters", *data]

@@ -3,7 +3,7 @@
 #   docker build -f deploy/Dockerfile -t reground:0.1.0-cuda --build-arg TORCH_BACKEND=cu130 .
 FROM python:3.11.14-slim-bookworm
 
-ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONUNBUFFERED=1 HF_HOME=/models
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONUNBUFFERED=1 HF_HOME=/models XDG_CACHE_HOME=/models/cache
 
 # For `reground paraphrase`.
 RUN apt-get update && apt-get install -y --no-install-recommends wordnet-base && rm -r /var/lib/apt/lists/*

@@ -120,7 +120,7 @@ spec:
           image: reground
           command: [reground, serve, mapper, --host, 0.0.0.0, --port, "8000"]
           envFrom: [{ configMapRef: { name: settings } }]
-          resources: { requests: { cpu: 500m, memory: 2Gi } }
+          resources: { requests: { cpu: 2, memory: 4Gi } }
           readinessProbe: { httpGet: { path: /health, port: 8000 }, timeoutSeconds: 10 }
           securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }
           volumeMounts:

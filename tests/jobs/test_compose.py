@@ -19,16 +19,16 @@ from reground import Client, cli
 from reground_core.settings import Settings
 from tests.jobs.processes import ROOT, Cluster, eventually, free_port, require
 
-VARIANTS = [(), ("apart",), ("cuda",), ("vllm",), ("vllm", "locate")]
+VARIANTS = [(), ("apart",), ("cuda",), ("vllm",), ("vllm", "locate"), ("apart", "cuda"), ("vllm", "apart")]
 
 
 def resolved(*variants, folder, **variables):
     """`folder` stands in for the project's, so that no `.env` of the developer's is read."""
     program = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
     require(*program, "version")
-    for file in ROOT.glob("docker-compose*.yml"):
-        shutil.copy(file, folder)
-    files = [f"--file=docker-compose{variant}.yml" for variant in ("", *(f".{name}" for name in variants))]
+    shutil.copy(ROOT / "docker-compose.yml", folder)
+    shutil.copytree(ROOT / "deploy/compose", folder / "deploy/compose", dirs_exist_ok=True)
+    files = ["--file=docker-compose.yml", *(f"--file=deploy/compose/{name}.yml" for name in variants)]
     command = [*program, *files, "--profile=train", "config", "--format=json"]
     output = subprocess.check_output(command, cwd=folder, env=os.environ | variables)
     return json.loads(output)["services"]
@@ -53,9 +53,40 @@ def test_each_variant_is_valid_and_closed(variants, tmp_path):
         assert "healthcheck" in service or name in ("keys", "trainer")
         assert "build" in service or re.search(r":v?\d+\.\d+\.\d+", service["image"])
         if "build" in service:
+            assert service["build"]["context"] == str(tmp_path)
             check_command(service["command"], service["environment"])
         for host in re.findall(r"://([a-z]+):", str(service.get("environment"))):
             assert services[host]["networks"].keys() & service["networks"].keys()
+
+
+@pytest.mark.parametrize("variants", [("apart", "cuda"), ("cuda", "apart"), ("apart", "vllm"), ("vllm", "apart")])
+def test_a_verifier_apart_runs_as_the_agent_does(variants, tmp_path):
+    services = resolved(*variants, folder=tmp_path)
+    for part in ("environment", "build", "deploy", "networks", "depends_on"):
+        assert services["verifier"].get(part) == services["models"].get(part)
+    assert "verifier" not in resolved(*{*variants} - {"apart"}, folder=tmp_path)
+
+
+def test_cuda_builds_have_tags_of_their_own(tmp_path):
+    services = resolved("cuda", folder=tmp_path)
+    built = {name for name, service in services.items() if "args" in service.get("build", {})}
+    assert built == {name for name, service in services.items() if service.get("image", "").endswith(":cuda")}
+    assert built == {"models", "mapper", "trainer"}
+
+
+@pytest.mark.parametrize("typed", ["data", "./data", "my data/2027"])
+def test_the_data_folder_is_a_folder_however_it_is_written(typed, tmp_path):
+    volumes = resolved(folder=tmp_path, REGROUND_DATA_DIR=typed)["worker"]["volumes"]
+    [data] = [volume for volume in volumes if volume["target"] == "/data"]
+    assert (data["type"], data["source"], data["read_only"]) == ("bind", str(tmp_path / typed), True)
+
+
+def test_vllm_gets_the_token_and_serves_the_adapter_that_the_verifier_asks_for(tmp_path):
+    services = resolved("vllm", folder=tmp_path, REGROUND_ADAPTER="/adapters/my own", HF_TOKEN="made-up")
+    assert services["vllm"]["command"][0] == services["models"]["environment"]["REGROUND_MODEL"]
+    assert {"--enable-lora", "--lora-modules=/adapters/my own=/adapters/my own"} < {*services["vllm"]["command"]}
+    assert {services[name]["environment"]["HF_TOKEN"] for name in ("vllm", "models", "mapper")} == {"made-up"}
+    assert "--enable-lora" not in resolved("vllm", folder=tmp_path)["vllm"]["command"]
 
 
 def test_the_kubernetes_manifests_run_real_commands_and_name_what_exists():

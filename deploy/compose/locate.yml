@@ -1,5 +1,5 @@
 # `/locate` needs gradients, which vLLM does not give. This adds a verifier that runs Transformers, on the CPU.
-#   docker compose -f docker-compose.yml -f docker-compose.vllm.yml -f docker-compose.locate.yml up
+#   docker compose -f docker-compose.yml -f deploy/compose/vllm.yml -f deploy/compose/locate.yml up
 services:
   locator:
     extends: { file: docker-compose.yml, service: models }

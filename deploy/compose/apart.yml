@@ -1,12 +1,11 @@
 # Agent and verifier in a container each, so that they can be scaled and restarted apart. `models` keeps the agent.
-#   docker compose -f docker-compose.yml -f docker-compose.apart.yml up
+#   docker compose -f docker-compose.yml -f deploy/compose/apart.yml up
 services:
   models:
     command: [reground, serve, agent, --host, 0.0.0.0, --port, "8000"]
 
   verifier:
-    extends: { file: docker-compose.yml, service: models }
-    command: [reground, serve, verifier, --host, 0.0.0.0, --port, "8000"]
+    profiles: !reset []
 
   worker:
     environment:

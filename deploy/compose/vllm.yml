@@ -1,19 +1,21 @@
 # vLLM runs the model on an NVIDIA GPU; agent and verifier call it.
-#   docker compose -f docker-compose.yml -f docker-compose.vllm.yml up
+#   docker compose -f docker-compose.yml -f deploy/compose/vllm.yml up
 x-model: &model ${REGROUND_MODEL:-Qwen/Qwen3-VL-4B-Instruct}
 
 services:
   vllm:
     image: vllm/vllm-openai:v0.33.0
     entrypoint: [vllm, serve]
-    command:
-      - *model
-      - --port=8000
-      - --gpu-memory-utilization=${VLLM_GPU_SHARE:-0.7}
-      - --max-model-len=8192
-      - '--limit-mm-per-prompt={"image": 1, "video": 0}'
+    # The adapter is served under its path, so that REGROUND_ADAPTER means what it does without vLLM.
+    command: >-
+      '${REGROUND_MODEL:-Qwen/Qwen3-VL-4B-Instruct}'
+      --port=8000
+      --gpu-memory-utilization=${VLLM_GPU_SHARE:-0.7}
+      --max-model-len=8192
+      '--limit-mm-per-prompt={"image": 1, "video": 0}'
+      ${REGROUND_ADAPTER:+--enable-lora --max-lora-rank=64 '--lora-modules=${REGROUND_ADAPTER}=${REGROUND_ADAPTER}'}
     user: "1000:1000"
-    environment: { HOME: /tmp, USER: vllm, HF_HOME: /models, VLLM_NO_USAGE_STATS: "1" }
+    environment: { HOME: /tmp, USER: vllm, HF_HOME: /models, HF_TOKEN: "${HF_TOKEN:-}", VLLM_NO_USAGE_STATS: "1" }
     shm_size: 4gb
     restart: unless-stopped
     volumes: ["models:/models", "adapters:/adapters:ro"]
@@ -31,7 +33,7 @@ services:
       # The mapper mounts the model cache first, which gives the volume its owner.
       mapper: { condition: service_started }
 
-  models:
+  models: &caller
     environment:
       REGROUND_MODEL: *model
       REGROUND_BACKEND: vllm
@@ -39,6 +41,7 @@ services:
     networks: [default, vllm]
     depends_on:
       vllm: { condition: service_healthy }
+  verifier: *caller
 
   worker:
     environment:
