@@ -1,1 +1,1 @@
-"""The mapper: free text to the nearest class, by sentence embedding."""
+"""The mapper: free text to the nearest class, and regions and names to vectors."""

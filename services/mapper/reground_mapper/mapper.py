@@ -1,73 +1,21 @@
-"""Free text to the nearest class, by the cosine of sentence embeddings."""
+"""The mapper service: the encoders, and the sentence model that maps free text to a class."""
 
-import asyncio
-import threading
-from typing import Any
-
-import numpy as np
-from cachetools import LRUCache
-
-from reground_core.hub import fetch_model
+from reground_core.encoders.service import Encoders
+from reground_core.hardware import on_model_thread
 from reground_core.protocols import Identity, MapRequest, Match
-from reground_core.vocabulary import Vocabulary
+from reground_core.settings import Settings
+from reground_mapper.sentences import Sentences
 
-CACHED_VECTORS = 50_000
 
+class Mapper(Encoders):
+    """The sentence model is downloaded and loaded only when text is mapped."""
 
-class Mapper:
-    """The model is loaded by the first call that needs it."""
-
-    def __init__(self, model: str, device: str | None = None) -> None:
-        self._name, self._device = model, device
-        self._model: Any = None
-        self._lock = threading.Lock()
-        self._vectors: LRUCache[str, np.ndarray] = LRUCache(CACHED_VECTORS)
-        self._vocabularies: LRUCache[str, tuple[np.ndarray, np.ndarray]] = LRUCache(8)
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._sentences = Sentences(settings.mapper_model, settings.device)
 
     async def identify(self) -> Identity:
-        return Identity(model=(await asyncio.to_thread(self._load)))
+        return Identity(model=self._sentences.name)
 
     async def map(self, request: MapRequest) -> list[list[Match]]:
-        return await asyncio.to_thread(self._map, request) if request.texts else []
-
-    def embed(self, texts: list[str]) -> np.ndarray:
-        """Unit vectors, (texts, width)."""
-        self._load()
-        with self._lock:
-            known = {text: self._vectors.get(text) for text in texts}
-            if lacking := [text for text, vector in known.items() if vector is None]:
-                vectors = self._model.encode(lacking, normalize_embeddings=True, show_progress_bar=False)
-                known.update(zip(lacking, vectors, strict=True))
-                self._vectors.update(zip(lacking, vectors, strict=True))
-        return np.array([known[text] for text in texts])
-
-    def _load(self) -> str:
-        with self._lock:
-            if self._model is None:
-                from sentence_transformers import SentenceTransformer
-
-                folder, self._revision = fetch_model(self._name)
-                self._model = SentenceTransformer(str(folder), device=self._device)
-        return self._revision
-
-    def _map(self, request: MapRequest) -> list[list[Match]]:
-        vectors, starts = self._vocabulary(request.vocabulary)
-        similarities = np.maximum.reduceat(self.embed(list(request.texts)) @ vectors.T, starts, axis=1)
-        return [
-            [Match(category=index, similarity=row[index]) for index in np.argsort(-row, kind="stable")[: request.top]]
-            for row in similarities
-        ]
-
-    def _vocabulary(self, vocabulary: Vocabulary) -> tuple[np.ndarray, np.ndarray]:
-        """The vectors of every way to say each class, and where each class's rows start."""
-        with self._lock:
-            found = self._vocabularies.get(vocabulary.key)
-        if found is None:
-            texts = [
-                [*category.wordings, *([category.described] if category.description else [])]
-                for category in vocabulary.categories
-            ]
-            found = self.embed([text for own in texts for text in own]), np.cumsum([0, *map(len, texts[:-1])])
-            with self._lock:
-                self._vocabularies[vocabulary.key] = found
-        return found
+        return await on_model_thread(lambda: self._sentences.nearest(request)) if request.texts else []

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reground.stack import Stack
+from reground.pipeline import Pipeline
 from reground_agent.agent import Agent
 from reground_core.http.client import AgentClient, MapperClient, VerifierClient
 from reground_core.hub import digest_folder
@@ -11,14 +11,14 @@ from reground_core.prompts import Prompts
 from reground_core.settings import Settings
 from reground_core.vlm.backends import Backends
 from reground_mapper.mapper import Mapper
-from reground_verifier.locator import build_locator
+from reground_verifier.locate import build_locator
 from reground_verifier.verifier import Verifier
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
 
 
-def build_stack(settings: Settings) -> Stack:
+def build_pipeline(settings: Settings) -> Pipeline:
     """It returns at once: each model loads when it is first needed."""
     backends, prompts, key = Backends(settings), Prompts(settings.prompts), settings.key
 
@@ -27,23 +27,22 @@ def build_stack(settings: Settings) -> Stack:
         name = digest_folder(Path(adapter)) if adapter and Path(adapter).is_dir() else adapter
         return Verifier(backends.open("verifier"), prompts, name, build_locator(settings, backends, prompts))
 
-    return Stack(
+    return Pipeline(
         agent=AgentClient(settings.agent_url, key) if settings.agent_url else Agent(backends.open("agent"), prompts),
         verifier=VerifierClient(settings.verifier_url, key) if settings.verifier_url else verifier(),
-        mapper=(
-            MapperClient(settings.mapper_url, key)
-            if settings.mapper_url
-            else Mapper(settings.mapper_model, settings.device)
-        ),
+        mapper=MapperClient(settings.mapper_url, key) if settings.mapper_url else Mapper(settings),
         locator=VerifierClient(settings.locate_url, key) if settings.locate_url else None,
         calibration=settings.calibration,
     )
 
 
-def service_router(name: str, stack: Stack) -> "APIRouter":
+def service_router(name: str, pipeline: Pipeline) -> "APIRouter":
     """The routes of the agent, the verifier or the mapper."""
     from reground_agent.router import router as agent
     from reground_mapper.router import router as mapper
     from reground_verifier.router import router as verifier
 
-    return {"agent": agent, "verifier": verifier, "mapper": mapper}[name](getattr(stack, name))  # type: ignore[operator]
+    return {"agent": agent, "verifier": verifier, "mapper": mapper}[name](getattr(pipeline, name))  # type: ignore[operator]
+
+
+build_stack = build_pipeline

@@ -1,0 +1,73 @@
+"""From a window of a photo to the patches that a vision transformer reads."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from reground_core.encoders.checkpoint import Checkpoint
+from reground_core.regions import BoxXYXY, Shape
+
+
+@dataclass(frozen=True)
+class Patcher:
+    """How one model wants its pixels."""
+
+    patch: int
+    mean: np.ndarray
+    std: np.ndarray
+    resample: Image.Resampling
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, patch: int) -> Self:
+        config = checkpoint.read("preprocessor_config.json")
+        mean, std = (np.array(config[key], np.float32).reshape(-1, 1, 1) * 255 for key in ("image_mean", "image_std"))
+        return cls(patch, mean, std, Image.Resampling(config["resample"]))
+
+    def cut(self, pixels: Image.Image, window_xyxy: BoxXYXY, side: int) -> np.ndarray:
+        """The window, stretched to `side` by `side` patches: (patches, channels * patch * patch)."""
+        size = side * self.patch
+        square = np.asarray(pixels.resize((size, size), self.resample, window_xyxy, reducing_gap=3))
+        patches = square.reshape(side, self.patch, side, self.patch, 3).transpose(0, 2, 4, 1, 3)
+        return ((np.ascontiguousarray(patches, np.float32) - self.mean) / self.std).reshape(side * side, -1)
+
+
+def surround(shape: Shape, margin: float, image_wh: tuple[int, int]) -> BoxXYXY:
+    """The region's box with a share of its size added on each side, as far as the image goes."""
+    x1, y1, x2, y2 = shape.box_xyxy
+    across, down = (round(margin * length) for length in shape.size_wh)
+    return max(x1 - across, 0), max(y1 - down, 0), min(x2 + across, image_wh[0]), min(y2 + down, image_wh[1])
+
+
+def cover(shape: Shape, window_xyxy: BoxXYXY, side: int) -> np.ndarray:
+    """The share of each of a window's patches that lies in the region, (patches,)."""
+
+    def overlaps(axis: int, cells: int) -> np.ndarray:
+        """How much of each patch along one axis each of the box's equal cells takes, (side, cells)."""
+        patches = np.linspace(window_xyxy[axis], window_xyxy[axis + 2], side + 1)[:, None]
+        edges = np.linspace(shape.box_xyxy[axis], shape.box_xyxy[axis + 2], cells + 1)
+        return np.diff(edges.clip(patches[:-1], patches[1:])) / (patches[1] - patches[0])
+
+    inside = np.ones((1, 1)) if shape.counts is None else _coarse(shape.mask(), 8 * side)
+    return (overlaps(1, inside.shape[0]) @ inside @ overlaps(0, inside.shape[1]).T).ravel().astype(np.float32)
+
+
+def _coarse(mask: np.ndarray, most: int) -> np.ndarray:
+    """The mask's mean in at most `most` by `most` cells. A line of one pixel still counts, however large its box."""
+    rows, columns = (np.linspace(0, length, min(length, most) + 1).astype(int) for length in mask.shape)
+    bands = np.array([band.sum(0) for band in np.split(mask, rows[1:-1])])
+    return np.add.reduceat(bands, columns[:-1], axis=1) / np.outer(np.diff(rows), np.diff(columns))
+
+
+def resize_positions(positions: np.ndarray, side: int) -> np.ndarray:
+    """Position embeddings of a square grid, (patches, width), for another grid: bicubic, as both families have it."""
+    trained = round(len(positions) ** 0.5)
+    centres = (np.arange(side) + 0.5) * trained / side - 0.5
+    taps = np.floor(centres).astype(int)[:, None] + np.arange(-1, 3)
+    far = abs(taps - centres[:, None])
+    cubic = np.where(far <= 1, (1.25 * far - 2.25) * far**2 + 1, -0.75 * (far - 1) * (far - 2) ** 2)
+    mixing = np.zeros((side, trained), np.float32)
+    np.add.at(mixing, (np.arange(side)[:, None], taps.clip(0, trained - 1)), cubic)
+    rows = (mixing @ positions.reshape(trained, -1)).reshape(side, trained, -1)
+    return (mixing @ rows).reshape(side * side, -1)
