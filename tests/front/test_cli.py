@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -37,7 +38,30 @@ def test_regions_are_answered_in_the_order_typed(run):
 
 def test_the_table_shows_names_as_typed(run):
     code, out = run("ground", "photo.png", "--box", "-5,-5,50,80", "--box", "300,0,400,9", "--classes", "[b]red[/b],x")
-    assert code == 0 and "[b]red[/b]" in out and "failed" in out
+    assert code == 0 and "2 classes: [b]red[/b], x" in out and out.count("[b]red[/b]") > 1 and "failed" in out
+
+
+@pytest.mark.parametrize("suffix", ["png", "JPG", "webp"])
+@pytest.mark.parametrize("command", [["ground", "photo.png", "--box", "0,0,50,80"], ["locate", "photo.png", "red"]])
+def test_out_replaces_only_a_picture_that_reground_drew(run, command, suffix):
+    assert [run(*command, "--out", f"drawn.{suffix}")[0] for _ in range(2)] == [0, 0]
+    stripes().save(holiday := Path(f"holiday.{suffix}"))
+    before = holiday.read_bytes()
+    assert "did not draw it" in run(*command, "--out", str(holiday))[0]
+    assert holiday.read_bytes() == before
+
+
+def test_the_demo_keeps_a_picture_that_was_there(run):
+    Path("cat.png").write_text("mine")
+    assert "did not draw it" in run("demo", "--out", ".")[0]
+    assert Path("cat.png").read_text() == "mine"
+
+
+def test_a_phrase_that_is_absent_gets_no_place(run):
+    code, out = run("locate", "photo.png", "a giraffe", "--out", "heat.png")
+    assert code == 0 and "not found" in out
+    below_caption = (0, 40, 200, 80)
+    assert Image.open("heat.png").crop(below_caption).tobytes() == stripes().crop(below_caption).tobytes()
 
 
 @pytest.mark.parametrize(

@@ -3,16 +3,17 @@
 import asyncio
 import threading
 import weakref
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from typing import Any, TypeVar
 
 from reground.interface import Interface
+from reground.requests import LabelledRegion
+from reground.responder import PipelineResponder
 from reground.results import Grounding
 from reground.wiring import build_stack
 from reground_core.images import Photo
 from reground_core.methods import Options
 from reground_core.protocols import Location
-from reground_core.regions import Region
 from reground_core.settings import Settings
 from reground_core.vocabulary import Vocabulary
 
@@ -28,6 +29,7 @@ class Grounder(Interface):
     def __init__(self, model: str | None = None, **settings: Any) -> None:
         self.settings = Settings.load(model=model, **settings)
         self.stack = build_stack(self.settings)
+        self._responder = PipelineResponder(self.stack, self.settings)
         # A loop of its own, since the caller may be inside one already.
         self._loop = loop = asyncio.new_event_loop()
         threading.Thread(target=lambda: (loop.run_forever(), loop.close()), name="reground", daemon=True).start()
@@ -37,9 +39,9 @@ class Grounder(Interface):
         self._stop()
 
     def _ground(
-        self, photo: Photo, regions: list[Region], vocabulary: Vocabulary | None, options: Options
+        self, photo: Photo, regions: Sequence[LabelledRegion], vocabulary: Vocabulary | None, options: Options
     ) -> Grounding:
-        return self._wait(self.stack.ground(photo, regions, vocabulary, options.resolve(self.settings)))
+        return self._wait(self._responder.answer(photo, regions, vocabulary, options.resolve(self.settings)))
 
     def _locate(self, photo: Photo, phrases: list[str]) -> list[Location]:
         return self._wait(self.stack.locate(photo, phrases))

@@ -1,23 +1,18 @@
-"""The bodies of `POST /ground` and `POST /locate`, and what answers them, wherever the work is done."""
+"""The bodies of `POST /ground` and `POST /locate`."""
 
-import asyncio
-from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any, Protocol
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic_core import PydanticSerializationError
 
-from reground.results import Grounding
-from reground.stack import Stack
 from reground_core import limits
 from reground_core.errors import InputError, LimitError
-from reground_core.images import from_base64, load_photo
 from reground_core.methods import Options
-from reground_core.protocols import Location, Phrase
+from reground_core.protocols import Phrase
 from reground_core.regions import Region
 from reground_core.settings import Settings
-from reground_core.vocabulary import Category, parse_classes
+from reground_core.vocabulary import Category
 
 IMAGE = Field(description="An image file as base64 or a data URL")
 
@@ -45,9 +40,17 @@ class Request(BaseModel):
             raise InputError("the request holds text that is not valid Unicode") from None
 
 
+class LabelledRegion(Region):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    label: str | None = Field(
+        None, max_length=limits.NAME_CHARACTERS, description="What it is said to be. A label that is a class is audited"
+    )
+
+
 class GroundRequest(Options, Request):
     image: str = IMAGE
-    regions: list[Region] = Field(description=f"At most {limits.REGIONS:,}")
+    regions: list[LabelledRegion] = Field(description=f"At most {limits.REGIONS:,}")
     classes: str | list[str | Category] | dict[str, Any] | None = Field(
         None, description="`coco`, `coco-things`, `ade20k`, typed names, a list or a map; free text if left out"
     )
@@ -69,31 +72,3 @@ def check_count(count: int, what: str) -> None:
     limit = limits.CLASSES if what == "classes" else limits.REGIONS
     if count > limit:
         raise LimitError(f"{count:,} {what} is over the limit of {limit:,}")
-
-
-class Responder(Protocol):
-    """Answers interactive requests."""
-
-    async def ground(self, request: GroundRequest) -> Grounding: ...
-
-    async def locate(self, request: PhraseRequest) -> list[Location]: ...
-
-
-@dataclass(frozen=True)
-class PipelineResponder:
-    stack: Stack
-    defaults: Options
-
-    async def ground(self, request: GroundRequest) -> Grounding:
-        method = request.resolve(self.defaults)
-        photo, vocabulary = await asyncio.to_thread(
-            lambda: (
-                load_photo(from_base64(request.image)),
-                None if request.classes is None else parse_classes(request.classes),
-            )
-        )
-        return await self.stack.ground(photo, request.regions, vocabulary, method)
-
-    async def locate(self, request: PhraseRequest) -> list[Location]:
-        photo = await asyncio.to_thread(lambda: load_photo(from_base64(request.image)))
-        return await self.stack.locate(photo, [request.phrase] if isinstance(request.phrase, str) else request.phrase)

@@ -9,7 +9,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders, UploadFile
 
-from reground.requests import GroundRequest, PhraseRequest, Responder
+from reground.requests import GroundRequest, PhraseRequest
+from reground.responder import Responder
 from reground.results import Grounding
 from reground_core import limits
 from reground_core.errors import InputError

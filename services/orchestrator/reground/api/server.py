@@ -13,7 +13,7 @@ from reground.jobs.feeder import FEED_SECONDS, Feeder
 from reground.jobs.loops import repeating
 from reground.jobs.queue import Queue
 from reground.jobs.steps import Stepper
-from reground.requests import PipelineResponder
+from reground.responder import PipelineResponder
 from reground.stack import Stack
 from reground.web import apps as web
 from reground.wiring import build_stack, service_router

@@ -43,10 +43,11 @@ def ground(
 ) -> None:
     """Name regions of an image, and verify each name. Without --classes the names are free text."""
     from reground import pictures
-    from reground.cli.tables import print_grounding
+    from reground.cli.tables import print_classes, print_grounding
     from reground_core.errors import InputError
     from reground_core.images import load_photo
     from reground_core.regions import Region
+    from reground_core.vocabulary import load_vocabulary
 
     typed = {
         "box": (Region(box_xyxy=_numbers(text)) for text in box or ()),
@@ -58,14 +59,17 @@ def ground(
         raise InputError("give at least one region with --box, --polygon or --mask")
     pictures.check_destination(out, [image, *(mask or ())])
     photo = load_photo(image)
+    vocabulary = None if classes is None else load_vocabulary(classes)
+    if vocabulary and not as_json:
+        print_classes(vocabulary)
     interface, options = connect(given)
-    grounding = interface.ground(photo, regions, classes, **options)
+    grounding = interface.ground(photo, regions, vocabulary, **options)
     if as_json:
         typer.echo(grounding.model_dump_json(indent=2))
     else:
         print_grounding(grounding)
     if out:
-        pictures.annotate(photo, regions, grounding).save(out)
+        pictures.save(pictures.annotate(pictures.shrunk(photo), photo.size_wh, regions, grounding.regions), out)
     if all(region.status == "failed" for region in grounding.regions):
         raise InputError(f"no region could be named: {grounding.regions[0].error}")
 
@@ -94,7 +98,7 @@ def locate(
     else:
         print_locations(locations)
     if out:
-        pictures.heat_maps(photo, locations).save(out)
+        pictures.save(pictures.heat_maps(photo, locations), out)
 
 
 @app.command()
@@ -108,13 +112,16 @@ def demo(
     from reground.cli.tables import print_grounding
     from reground.demo import CLASSES, examples
 
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+        for name, _, _ in examples():
+            pictures.check_destination(out / f"{name}.png")
     interface, options = connect(given)
     for name, photo, regions in examples():
         grounding = interface.ground(photo, regions, CLASSES, **options)
         print_grounding(grounding, title=name)
         if out:
-            out.mkdir(parents=True, exist_ok=True)
-            pictures.annotate(photo, regions, grounding).save(out / f"{name}.png")
+            pictures.save(grounding.draw(), out / f"{name}.png")
 
 
 def connect(given: dict[str, Any]) -> tuple["Interface", dict[str, Any]]:

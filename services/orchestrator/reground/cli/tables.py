@@ -7,10 +7,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from reground.pictures import PRESENT
 from reground.results import Grounding, RegionResult
 from reground_core.protocols import Location
+from reground_core.vocabulary import Vocabulary
 
 COLOURS = {"verified": "green", "unsure": "yellow", "no_match": "magenta", "failed": "red"}
+
+
+def print_classes(vocabulary: Vocabulary) -> None:
+    Console().print(Text(vocabulary.summary, "dim"), soft_wrap=True)
 
 
 def print_grounding(grounding: Grounding, title: str | None = None) -> None:
@@ -20,14 +26,15 @@ def print_grounding(grounding: Grounding, title: str | None = None) -> None:
         table.add_row(str(number), Text(region.label or ""), status, f"{region.confidence:.2f}", Text(_detail(region)))
     Console().print(table)
     if not grounding.calibrated and any(region.status == "verified" for region in grounding.regions):
-        Console(stderr=True).print("No threshold was calibrated for this model and method: see `reground calibrate`.")
+        Console(stderr=True).print("No threshold was made for these classes: `verified` is a rough guide.")
 
 
 def print_locations(locations: Sequence[Location]) -> None:
     table = Table("phrase", "point x,y", "box x1,y1,x2,y2", "present", box=box.SIMPLE_HEAD)
     for found in locations:
         point, corners = (",".join(f"{value:.0f}" for value in values) for values in (found.point_xy, found.box_xyxy))
-        table.add_row(Text(found.phrase), point, corners, f"{found.present:.2f}")
+        place = (point, corners) if found.present >= PRESENT else ("not found", "")
+        table.add_row(Text(found.phrase), *place, f"{found.present:.2f}")
     Console().print(table)
 
 

@@ -7,7 +7,8 @@ from pydantic import TypeAdapter
 
 from reground.jobs.metrics import count_regions
 from reground.jobs.queue import Queue
-from reground.requests import GroundRequest, PhraseRequest, Responder
+from reground.requests import GroundRequest, PhraseRequest
+from reground.responder import Responder
 from reground.results import Grounding
 from reground_core.http.observe import note
 from reground_core.protocols import Location

@@ -1,25 +1,18 @@
-"""Photographs for the Try screen."""
+"""What the Try screen shows before a model is asked: photographs, and classes as they are understood."""
 
 import asyncio
-import io
 from functools import cache
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Request, Response
-from PIL import Image
+from fastapi import APIRouter, Body, HTTPException, Request, Response
 
 from reground import demo
-from reground.pictures import LARGEST_SIDE
+from reground.pictures import LARGEST_SIDE, to_jpeg
 from reground_core.images import Photo, load_photo
 from reground_core.regions import Region
+from reground_core.vocabulary import parse_classes
 
 router = APIRouter(prefix="/web", include_in_schema=False)
-
-
-def to_jpeg(picture: Image.Image) -> bytes:
-    buffer = io.BytesIO()
-    picture.save(buffer, "JPEG", quality=88, subsampling=0)
-    return buffer.getvalue()
 
 
 @router.post("/preview")
@@ -33,6 +26,11 @@ async def preview(request: Request) -> Response:
         return Response(to_jpeg(picture), media_type="image/jpeg", headers={"X-Image-Size": size})
 
     return await asyncio.to_thread(render, await request.body())
+
+
+@router.post("/classes")
+def understood(classes: Annotated[str, Body(embed=True)]) -> str:
+    return parse_classes(classes).summary
 
 
 @cache
