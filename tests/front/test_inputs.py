@@ -90,7 +90,7 @@ def test_regions_that_bring_their_labels_are_audited(ground, regions, classes):
 
 def test_a_label_that_is_no_class_is_not_audited(ground):
     [found] = ground(stripes(), {"box_xyxy": BOXES["red"], "label": "stripe"}, list(COLOURS)).regions
-    assert (found.label, found.doubt) == ("red", None)
+    assert (found.label, found.doubt) == ("red", None) and "'stripe' was not audited" in found.note
 
 
 @pytest.mark.parametrize(

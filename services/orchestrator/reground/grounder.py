@@ -10,7 +10,7 @@ from reground.interface import Interface
 from reground.requests import LabelledRegion
 from reground.responder import PipelineResponder
 from reground.results import Grounding
-from reground.wiring import build_stack
+from reground.wiring import build_pipeline
 from reground_core.images import Photo
 from reground_core.methods import Options
 from reground_core.protocols import Location
@@ -28,8 +28,8 @@ class Grounder(Interface):
 
     def __init__(self, model: str | None = None, **settings: Any) -> None:
         self.settings = Settings.load(model=model, **settings)
-        self.stack = build_stack(self.settings)
-        self._responder = PipelineResponder(self.stack, self.settings)
+        self.pipeline = build_pipeline(self.settings)
+        self._responder = PipelineResponder(self.pipeline, self.settings)
         # A loop of its own, since the caller may be inside one already.
         self._loop = loop = asyncio.new_event_loop()
         threading.Thread(target=lambda: (loop.run_forever(), loop.close()), name="reground", daemon=True).start()
@@ -44,7 +44,7 @@ class Grounder(Interface):
         return self._wait(self._responder.answer(photo, regions, vocabulary, options.resolve(self.settings)))
 
     def _locate(self, photo: Photo, phrases: list[str]) -> list[Location]:
-        return self._wait(self.stack.locate(photo, phrases))
+        return self._wait(self.pipeline.locate(photo, phrases))
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         future = asyncio.run_coroutine_threadsafe(work, self._loop)

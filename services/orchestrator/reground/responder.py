@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from reground.pipeline import Pipeline
 from reground.requests import GroundRequest, LabelledRegion, PhraseRequest
 from reground.results import Grounding
-from reground.stack import Stack
 from reground_core.images import Photo, from_base64, load_photo
 from reground_core.methods import Method, Options
 from reground_core.protocols import Location
@@ -24,7 +24,7 @@ class Responder(Protocol):
 class PipelineResponder:
     """It answers in this process."""
 
-    pipeline: Stack
+    pipeline: Pipeline
     defaults: Options
 
     async def ground(self, request: GroundRequest) -> Grounding:
@@ -49,8 +49,14 @@ class PipelineResponder:
         labels = [region.label for region in regions]
         if vocabulary is None and any(labels):
             vocabulary = Vocabulary.of({plain(label): label for label in labels if label}.values())
-        given = _places(labels, vocabulary) if vocabulary and method.feedback == "verifier" else None
-        return await self.pipeline.ground(photo, regions, vocabulary, method, given=given)
+        audits = vocabulary is not None and method.feedback == "verifier"
+        given = _places(labels, vocabulary) if vocabulary and audits else [None] * len(labels)
+        grounding = await self.pipeline.ground(photo, regions, vocabulary, method, given=given)
+        for label, place, result in zip(labels, given, grounding.regions, strict=True):
+            if label and place is None:
+                cause = "it is not one of the classes" if audits else "this method has no verifier"
+                result.note = "; ".join(filter(None, [result.note, f"the label {label!r} was not audited: {cause}"]))
+        return grounding
 
 
 def _places(labels: Sequence[str | None], vocabulary: Vocabulary) -> list[int | None]:

@@ -13,10 +13,10 @@ from reground.jobs.feeder import FEED_SECONDS, Feeder
 from reground.jobs.loops import repeating
 from reground.jobs.queue import Queue
 from reground.jobs.steps import Stepper
+from reground.pipeline import Pipeline
 from reground.responder import PipelineResponder
-from reground.stack import Stack
 from reground.web import apps as web
-from reground.wiring import build_stack, service_router
+from reground.wiring import build_pipeline, service_router
 from reground_core import limits
 from reground_core.http.app import INTERNAL_BODY_BYTES, create_app, decode_photo
 from reground_core.http.observe import log_as_json
@@ -36,7 +36,7 @@ def front_routers(settings: Settings, queue: Queue, feeder: Feeder) -> list[APIR
     ]
 
 
-def build_app(settings: Settings, stack: Stack, services: Collection[str]) -> FastAPI:
+def build_app(settings: Settings, pipeline: Pipeline, services: Collection[str]) -> FastAPI:
     """`services` are any of agent, verifier, mapper, orchestrator and worker."""
     front = "orchestrator" in services
     works = "worker" in services or (front and settings.redis_url is None)
@@ -45,9 +45,8 @@ def build_app(settings: Settings, stack: Stack, services: Collection[str]) -> Fa
 
     async def load_models() -> None:
         for name in MODEL_SERVICES:
-            embedded = works and name != "mapper" and not getattr(settings, f"{name}_url")
-            if name in services or embedded:
-                await getattr(stack, name).identify()
+            if name in services or (works and not getattr(settings, f"{name}_url")):
+                await getattr(pipeline, name).warm_up()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -55,8 +54,8 @@ def build_app(settings: Settings, stack: Stack, services: Collection[str]) -> Fa
             if queue:
                 await running.enter_async_context(queue.opened())
             if queue and works:
-                calls = partial(answer, PipelineResponder(stack, Options()))
-                stepper = Stepper(stack, settings, queue.give_way)
+                calls = partial(answer, PipelineResponder(pipeline, Options()))
+                stepper = Stepper(pipeline, settings, queue.give_way)
                 await running.enter_async_context(queue.working(load_models, calls, stepper.take))
             else:
                 await load_models()
@@ -68,7 +67,7 @@ def build_app(settings: Settings, stack: Stack, services: Collection[str]) -> Fa
     app = create_app(settings.key, lifespan, body_bytes, queue.ping if queue else None)
     for name in MODEL_SERVICES:
         if name in services:
-            app.include_router(service_router(name, stack), dependencies=[Depends(decode_photo)])
+            app.include_router(service_router(name, pipeline), dependencies=[Depends(decode_photo)])
     for router in front_routers(settings, queue, feeder) if queue and feeder else []:
         app.include_router(router)
     return app
@@ -81,4 +80,4 @@ def run(settings: Settings, services: Collection[str], host: str, port: int | No
     settings = settings.model_copy(update={f"{name}_url": None for name in MODEL_SERVICES if name in services})
     settings.resolve()
     log_as_json(settings.log_level)
-    asyncio.run(serve(build_app(settings, build_stack(settings), services), claimed, settings.stop_seconds))
+    asyncio.run(serve(build_app(settings, build_pipeline(settings), services), claimed, settings.stop_seconds))
