@@ -49,7 +49,8 @@ def labels(file: Path) -> dict[int, str]:
 
 def _process(arguments, cwd, variables, **streams) -> subprocess.Popen:
     outside = {name: value for name, value in os.environ.items() if not name.startswith("REGROUND_")}
-    env = outside | {"PYTHONPATH": str(Path(__file__).parents[2])} | {k: str(v) for k, v in variables.items()}
+    paths = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), outside.get("PYTHONPATH")]))
+    env = outside | {"PYTHONPATH": paths} | {k: str(v) for k, v in variables.items()}
     return subprocess.Popen([sys.executable, "-m", "tests.fakes", *map(str, arguments)], cwd=cwd, env=env, **streams)
 
 

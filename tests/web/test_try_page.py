@@ -1,6 +1,7 @@
 """The Try screen, in Chromium."""
 
 import io
+import itertools
 
 import pytest
 from PIL import ExifTags, Image
@@ -111,4 +112,70 @@ def test_bad_input_gets_its_cause(page):
     pick(page, sideways())
     expect(page.locator(".stage")).to_be_visible()
     ground(page, "red, red")
-    expect(page.get_by_text("classes are named 'red'")).to_be_visible()
+    expect(page.get_by_text("classes are named 'red'").filter(visible=True)).to_have_count(1)
+
+
+def add_boxes(page, *boxes):
+    pick(page, sideways())
+    for corners in boxes:
+        page.get_by_label("Box corners").fill(corners)
+        page.keyboard.press("Enter")
+
+
+def test_the_classes_are_shown_as_understood_and_a_weak_choice_is_named(page):
+    page.get_by_role("combobox", name="Classes").select_option("typed")
+    page.get_by_label("Your classes").fill("cat, dog,\n# and\n<b>blanket")
+    expect(page.get_by_text("3 classes: cat, dog, <b>blanket")).to_be_visible()
+    page.get_by_label("Method").select_option("paper")
+    expect(page.get_by_text("needs a larger model")).to_be_visible()
+
+
+def test_a_corrected_request_replaces_the_one_that_runs(page):
+    add_boxes(page, "10, 10, 400, 700")
+    held = []
+    page.route("**/ground", lambda route: held.append(route), times=1)
+    with page.expect_event("requestfailed", lambda request: request.url.endswith("/ground")):
+        ground(page, "dark red, green")
+        ground(page, "light red, green")
+    expect(page.locator(".regions h3")).to_have_text("light red")
+    page.get_by_label("Your classes").fill("blue, green")
+    expect(page.locator(".regions h3")).to_have_count(0)
+    expect(page.locator(".tag")).to_have_text("1")
+
+
+def test_what_was_rejected_or_is_absent_is_not_drawn_as_found(page):
+    add_boxes(page, "10, 10, 400, 700")
+    ground(page, "car, bus")
+    expect(page.locator(".tag")).to_have_text("1 no match")
+    expect(page.locator(".regions h3")).to_have_text("No match")
+    page.get_by_label("Phrase").fill("a giraffe")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("not found")).to_be_visible()
+    expect(page.locator(".point")).to_have_count(0)
+    expect(page.locator(".stage canvas")).to_be_hidden()
+
+
+def test_scrolling_during_a_drag_leaves_the_first_corner(page):
+    page.set_viewport_size({"width": 600, "height": 400})
+    add_boxes(page)
+    expect(page.locator(".stage")).to_be_visible()
+    for scroll, (x, y), then in ((0, (0.1, 0.25), page.mouse.down), (40, (0.2, 0.75), page.mouse.up)):
+        page.evaluate("(y) => scrollTo(0, y)", scroll)
+        assert page.evaluate("scrollY") == scroll
+        shown = page.locator(".stage").bounding_box()
+        page.mouse.move(shown["x"] + x * shown["width"], shown["y"] + y * shown["height"])
+        then()
+    assert ground(page, "red, blue")["regions"][0]["box_xyxy"] == pytest.approx([200, 200, 400, 600], abs=6)
+
+
+def test_on_a_phone_the_answer_is_in_view_and_no_tag_hides_another(page):
+    page.set_viewport_size({"width": 360, "height": 560})
+    add_boxes(page, *(f"{1550 + 20 * step}, {10 * step}, 2000, 700" for step in range(6)))
+    ground(page, "red, green, blue, yellow")
+    for part in (page.locator(".regions h3").first, page.locator(".stage")):
+        expect(part).to_be_in_viewport(ratio=1)
+    page.locator(".regions h3").first.click(trial=True)
+    tags = [tag.bounding_box() for tag in page.locator(".tag").all()]
+    assert len(tags) == 6 and all(tag["x"] + tag["width"] <= 360 for tag in tags)
+    for one, other in itertools.permutations(tags, 2):
+        assert not all(one[at] <= other[at] < one[at] + one[size] for at, size in (("x", "width"), ("y", "height")))

@@ -4,53 +4,89 @@ import { fill, h, percent, showBlob, svg } from "./dom.js";
 
 const COLOURS = ["#ffd23f", "#3fd8ff", "#ff7ac6", "#7dff8a", "#ff9a4d", "#c4a1ff"];
 const SMALLEST_DRAG = 5;
+// Where a tag may go, nearest first, in its own widths and heights from its region's top corner.
+const STEPS = [0, -1, 1].flatMap((x) => [0, -1, 1, -2, 2, 3].map((y) => [x, y])).sort((a, b) => Math.hypot(3 * a[0], a[1]) - Math.hypot(3 * b[0], b[1]));
 
 export const colourOf = (index) => COLOURS[index % COLOURS.length];
+export const isFound = (location) => location.present >= 0.5;
 
+const clamp = (value, most) => Math.max(Math.min(value, most), 0);
 const pointsOf = ({ polygon, box_xyxy: [x1, y1, x2, y2] = [] }) => polygon ?? [x1, y1, x2, y1, x2, y2, x1, y2];
 const outline = (region, colour) =>
   ["shadow", "line"].map((part) => svg(`polygon.${part}`, { points: pointsOf(region).join(" "), style: { color: colour } }));
+const caption = (result) => ({ verified: result?.label, unsure: `${result?.label}?`, no_match: "no match", failed: "failed" })[result?.status];
+
+function topCorner(region) {
+  const points = pointsOf(region);
+  const corners = points.flatMap((x, at) => (at % 2 ? [] : [[x, points[at + 1]]]));
+  return corners.reduce((top, corner) => (corner[1] < top[1] ? corner : top));
+}
 
 export function createStage(onDraw) {
   const image = h("img", { alt: "The photo", draggable: "false" });
   const heat = h("canvas", { hidden: true });
   const [shapes, draft] = [svg("g"), svg("g")];
   const overlay = svg("svg", { preserveAspectRatio: "none", "aria-hidden": "true" }, shapes, draft);
-  const tags = h("div.tags");
-  const element = h("div.stage", image, heat, overlay, tags);
-  let width, height, start;
+  const layer = h("div.tags");
+  const element = h("div.stage", image, heat, overlay, layer);
+  let width, height, start, pointer, tags = [];
 
-  function boxTo(event) {
+  function pixelAt({ clientX, clientY }) {
     const shown = image.getBoundingClientRect();
-    const span = (from, to, edge, length, pixels) =>
-      [Math.min(from, to), Math.max(from, to)].map((at) => Math.round(Math.min(Math.max((at - edge) / length, 0), 1) * pixels));
-    const [x1, x2] = span(start.clientX, event.clientX, shown.left, shown.width, width);
-    const [y1, y2] = span(start.clientY, event.clientY, shown.top, shown.height, height);
-    return { box_xyxy: [x1, y1, x2, y2] };
+    return [clamp((clientX - shown.left) / shown.width, 1) * width, clamp((clientY - shown.top) / shown.height, 1) * height];
   }
 
+  function dragged() {
+    const end = pixelAt(pointer);
+    return { box_xyxy: [Math.min, Math.max].flatMap((pick) => [0, 1].map((axis) => Math.round(pick(start[axis], end[axis])))) };
+  }
+
+  const drawDraft = () => start && fill(draft, outline(dragged(), "#fff"));
+
+  // The first corner is kept as a pixel of the photo, so it stays put if the page scrolls.
   element.onpointerdown = (event) => {
     if (event.button) return;
-    start = event;
+    start = pixelAt((pointer = event));
     element.setPointerCapture(event.pointerId);
   };
-  element.onpointermove = (event) => start && fill(draft, outline(boxTo(event), "#fff"));
+  element.onpointermove = (event) => {
+    pointer = event;
+    drawDraft();
+  };
+  addEventListener("scroll", drawDraft);
   element.onpointerup = (event) => {
-    if (start && ["clientX", "clientY"].every((axis) => Math.abs(event[axis] - start[axis]) >= SMALLEST_DRAG)) onDraw(boxTo(event));
+    if (!start) return;
+    pointer = event;
+    const region = dragged(), [x1, y1, x2, y2] = region.box_xyxy;
+    if ((Math.min(x2 - x1, y2 - y1) * element.clientWidth) / width >= SMALLEST_DRAG) onDraw(region);
   };
   element.onlostpointercapture = () => {
     start = null;
     fill(draft);
   };
 
-  const place = (x, y) => ({ left: `${(100 * x) / width}%`, top: `${(100 * y) / height}%` });
-
-  function tag(region, text, colour) {
-    const points = pointsOf(region);
-    const corners = points.flatMap((x, at) => (at % 2 ? [] : [[x, points[at + 1]]]));
-    const [x, y] = corners.reduce((top, corner) => (corner[1] < top[1] ? corner : top)).map((at) => Math.max(at, 0));
-    return h("span.tag", { style: { ...place(x, y), background: colour, "max-width": `${100 - (100 * x) / width}%` } }, text);
+  /** No tag covers another. Where names have no room the tags show only numbers, and the list has the names. */
+  function arrange() {
+    const [room, scale] = [[element.clientWidth, element.clientHeight], element.clientWidth / width];
+    for (const crowded of [false, true]) {
+      layer.classList.toggle("crowded", crowded);
+      const taken = [];
+      const isFree = ([x, y, w, h]) => taken.every(([X, Y, W, H]) => x + w <= X || X + W <= x || y + h <= Y || Y + H <= y);
+      let fits = true;
+      for (const [index, size] of tags.map(({ tag }) => [tag.offsetWidth + 1, tag.offsetHeight + 1]).entries()) {
+        const at = (step, axis) => clamp(clamp(Math.round(tags[index].corner[axis] * scale), room[axis] - size[axis]) + step * size[axis], room[axis] - size[axis]);
+        const places = STEPS.map((steps) => [...steps.map(at), ...size]);
+        const free = places.find(isFree);
+        fits &&= Boolean(free);
+        taken.push(free ?? places[0]);
+      }
+      tags.forEach(({ tag }, index) => tag.style.setProperty("translate", `${taken[index][0]}px ${taken[index][1]}px`));
+      if (fits) return;
+    }
   }
+  new ResizeObserver(arrange).observe(element);
+
+  const tag = (region, colour, ...text) => ({ corner: topCorner(region), tag: h("span.tag", { style: { background: colour } }, text) });
 
   function paint(rows) {
     [heat.width, heat.height] = [rows[0].length, rows.length];
@@ -69,15 +105,19 @@ export function createStage(onDraw) {
     /** `regions` are `{region, result}`. A location hides them. */
     show(regions, location) {
       heat.hidden = !location;
+      let point;
       if (location) {
+        const [x, y] = location.point_xy;
         paint(location.heat_map);
         fill(shapes, outline(location, "#fff"));
-        const text = `${location.phrase} · ${percent(location.present)}`;
-        return fill(tags, tag(location, text, "#fff"), h("span.point", { style: place(...location.point_xy) }));
+        tags = [tag(location, "#fff", `${location.phrase} · ${percent(location.present)}`)];
+        point = h("span.point", { style: { left: `${(100 * x) / width}%`, top: `${(100 * y) / height}%` } });
+      } else {
+        fill(shapes, regions.map(({ region }, index) => outline(region, colourOf(index))));
+        tags = regions.map(({ region, result }, index) => tag(region, colourOf(index), index + 1, result && h("bdi", ` ${caption(result)}`)));
       }
-      const text = (result) => (result?.label ? ` ${result.label}${result.status === "verified" ? "" : "?"}` : "");
-      fill(shapes, regions.map(({ region }, index) => outline(region, colourOf(index))));
-      fill(tags, regions.map(({ region, result }, index) => tag(region, `${index + 1}${text(result)}`, colourOf(index))));
+      fill(layer, tags.map(({ tag }) => tag), point);
+      arrange();
     },
   };
 }

@@ -4,7 +4,11 @@ import { call, getBlob, getJson } from "./api.js";
 import { FREE_TEXT, classChoice, methodChoice } from "./choices.js";
 import { dialogue } from "./dialogue.js";
 import { attempt, badge, button, errorLine, field, fill, form, h, percent, showBlob } from "./dom.js";
-import { colourOf, createStage } from "./stage.js";
+import { colourOf, createStage, isFound } from "./stage.js";
+
+const NEED_A_LARGER_MODEL = ["paper", "paper-som"];
+const TYPING_MS = 300;
+const OPEN_DIALOGUES = 2;
 
 let screen;
 
@@ -28,16 +32,38 @@ const dataUrl = (blob) =>
     reader.readAsDataURL(blob.slice());
   });
 
+/** One kind of request, of which only the newest counts: starting one stops the one before. */
+function newest(line, control) {
+  let running;
+  function stop() {
+    running?.abort();
+    fill(line);
+    if (control) control.ariaBusy = null;
+  }
+  async function start(work) {
+    stop();
+    const { signal } = (running = new AbortController());
+    if (control) control.ariaBusy = "true";
+    await attempt(line, () => work(signal).catch((error) => signal.aborted || Promise.reject(error)));
+    if (control && !signal.aborted) control.ariaBusy = null;
+  }
+  return { start, stop };
+}
+
 function build(samples) {
-  let photo, regions = [], location = null, working = new AbortController();
+  let photo, regions = [];
   const stage = createStage(add);
   const [classes, method] = [classChoice(FREE_TEXT), methodChoice()];
-  const [photoError, groundError, locateError] = [errorLine(), errorLine(), errorLine()];
-  const [list, found, remark, size] = [h("ol.regions"), h("div", { role: "status" }), h("p.muted", { role: "status" }), h("span.muted")];
+  const [photoError, classesError, groundError, locateError] = [errorLine(), errorLine(), errorLine(), errorLine()];
+  const [understood, caution] = [h("p.muted.understood"), h("p.caution")];
+  const [list, found, remark, size] = [h("ol.regions"), h("div.found", { role: "status" }), h("p.muted", { role: "status" }), h("span.muted")];
   const picker = h("input", { type: "file", accept: "image/*,.tif,.tiff", hidden: true, onchange: pick });
   const corners = h("input", { placeholder: "x1, y1, x2, y2", "aria-label": "Box corners", required: true });
   const phrase = h("input", { placeholder: "a silver spoon", "aria-label": "Phrase", required: true });
   const [groundButton, locateButton] = [h("button.primary", "Name regions"), h("button", "Locate")];
+  const [opening, reading] = [newest(photoError), newest(classesError)];
+  const [grounding, locating] = [newest(groundError, groundButton), newest(locateError, locateButton)];
+  const answers = h("div.answers", remark, list);
   const choose = (text) => button(text, () => picker.click());
   const frame = h("div.frame", h("div.empty", h("h1", "Drop or paste a photo"), choose("Choose a file"), h("p.muted", "or start from a sample below")));
   const tools = h("div.row.tools", { hidden: true }, choose("Another photo"), size, form(addTyped, corners, h("button", "Add box")));
@@ -48,9 +74,7 @@ function build(samples) {
   }
 
   function open(file, given = []) {
-    working.abort();
-    const { signal } = (working = new AbortController());
-    return attempt(photoError, async () => {
+    return opening.start(async (signal) => {
       const [response, image] = await Promise.all([call("web/preview", { method: "POST", body: file, signal }), dataUrl(file)]);
       const sizeWh = response.headers.get("X-Image-Size").split("x").map(Number);
       await stage.load(await response.blob(), sizeWh);
@@ -58,9 +82,9 @@ function build(samples) {
       regions = given.map((region) => ({ region }));
       fill(size, `${sizeWh.join(" × ")} pixels. Drag to draw a box.`);
       fill(frame, stage.element);
-      for (const line of [remark, groundError, locateError]) fill(line);
       tools.hidden = false;
-      render();
+      locating.stop();
+      forgetNames();
     });
   }
 
@@ -78,22 +102,61 @@ function build(samples) {
     add({ box_xyxy: box });
   }
 
-  function ask(path, fields) {
+  function ask(path, fields, signal) {
     if (!photo) throw new Error("Choose a photo first.");
-    return getJson(path, { json: { image: photo.image, ...fields }, signal: working.signal });
+    return getJson(path, { json: { image: photo.image, ...fields }, signal });
   }
 
-  async function ground() {
-    if (photo && !regions.length) add({ box_xyxy: [0, 0, ...photo.sizeWh] });
-    const [asked, started] = [[...regions], performance.now()];
-    const answer = await ask("ground", { regions: asked.map(({ region }) => region), classes: classes.value(), ...method.value() });
-    asked.forEach((entry, index) => (entry.result = answer.regions[index]));
-    const seconds = `Answered in ${((performance.now() - started) / 1000).toFixed(1)} s.`;
-    fill(remark, seconds, !answer.calibrated && " This model and method have no threshold of their own, so “verified” is a rough guide.");
+  /** An answer never stands beside an input that it was not given for. */
+  function forgetNames() {
+    grounding.stop();
+    for (const entry of regions) delete entry.result;
+    fill(remark);
     render();
   }
 
-  const locate = async () => render(await ask("locate", { phrase: phrase.value }));
+  function forgetPlace() {
+    locating.stop();
+    render();
+  }
+
+  function changeChoices() {
+    forgetNames();
+    const needsMore = NEED_A_LARGER_MODEL.includes(method.list.value);
+    fill(caution, needsMore && "This method needs a larger model than the default SmolVLM, which names almost nothing with it.");
+    fill(understood);
+    reading.start(async (signal) => {
+      await new Promise((resolve) => setTimeout(resolve, TYPING_MS));
+      if (!classes.typed.hidden && classes.value()) fill(understood, await getJson("web/classes", { json: { classes: classes.value() }, signal }));
+    });
+  }
+
+  function ground() {
+    forgetNames();
+    grounding.start(async (signal) => {
+      if (photo && !regions.length) add({ box_xyxy: [0, 0, ...photo.sizeWh] });
+      const [asked, started] = [[...regions], performance.now()];
+      const answer = await ask("ground", { regions: asked.map(({ region }) => region), classes: classes.value(), ...method.value() }, signal);
+      asked.forEach((entry, index) => (entry.result = answer.regions[index]));
+      const seconds = `Answered in ${((performance.now() - started) / 1000).toFixed(1)} s.`;
+      fill(remark, seconds, !answer.calibrated && " No threshold was made for these classes with this model and method, so “verified” is a rough guide.");
+      render();
+      answers.scrollIntoView({ block: "nearest" });
+    });
+  }
+
+  function locate() {
+    forgetPlace();
+    locating.start(async (signal) => {
+      render(await ask("locate", { phrase: phrase.value }, signal));
+      found.scrollIntoView({ block: "nearest" });
+    });
+  }
+
+  function verdict({ status, label, confidence }, place) {
+    if (status === "no_match") return [h("h3", { title: place }, "No match"), h("span.muted", "nearest: ", h("bdi", label))];
+    return [h("h3", { title: place }, label ?? "No name"), badge(status), label && h("span.muted", percent(confidence))];
+  }
 
   function entry({ region, result }, index) {
     const remove = () => {
@@ -102,22 +165,27 @@ function build(samples) {
       groundButton.focus({ preventScroll: true });
     };
     const place = region.box_xyxy?.join(", ") ?? "polygon";
-    const title = result
-      ? [h("h3", { title: place }, result.label ?? "No name"), badge(result.status), result.label && h("span.muted", percent(result.confidence))]
-      : h("span.muted", place);
     const number = h("span.number", { style: { background: colourOf(index) } }, index + 1);
     const cross = button("×", remove, { class: "quiet last", "aria-label": `Remove region ${index + 1}` });
-    return h("li.panel", h("div.row", number, title, cross), result && dialogue(result));
+    const open = regions.length <= OPEN_DIALOGUES || Boolean(result?.error);
+    return h(
+      "li.panel",
+      h("div.row", number, result ? verdict(result, place) : h("span.muted", place), cross),
+      result && h("details", { open }, h("summary", "How it was answered"), dialogue(result)),
+    );
   }
 
-  function render(located = null) {
-    location = located;
-    stage.show(regions, location);
+  function whereabouts(location) {
+    const chance = `${percent(location.present)} present`;
+    if (!isFound(location)) return [badge("no_match", "not found"), h("span.muted", chance)];
+    const where = `point ${location.point_xy.map(Math.round).join(", ")} · box ${location.box_xyxy.join(", ")}`;
+    return [badge("verified", chance), h("span.muted", where), button("Hide", () => render(), { class: "quiet last" })];
+  }
+
+  function render(location) {
+    stage.show(regions, location && isFound(location) && location);
     fill(list, regions.map(entry));
-    const where = () => `point ${location.point_xy.map(Math.round).join(", ")} · box ${location.box_xyxy.join(", ")}`;
-    const hide = button("Hide", () => render(), { class: "quiet last" });
-    const chance = () => badge(location.present >= 0.5 ? "verified" : "unsure", `${percent(location.present)} present`);
-    fill(found, location && h("div.row", chance(), h("span.muted", where()), hide));
+    fill(found, location && h("div.row", whereabouts(location)));
   }
 
   function sample({ name, regions: given, classes: suggested }) {
@@ -131,21 +199,24 @@ function build(samples) {
     return button([image, name], use, { class: "sample" });
   }
 
+  const naming = form(
+    ground,
+    h("div.fields", field("Classes", classes.list), field("Method", method.list), groundButton),
+    classes.typed,
+  );
+  // The choices show and hide their parts on "change", which comes after "input".
+  for (const choice of [classes.list, method.list]) choice.addEventListener("change", changeChoices);
+  classes.typed.addEventListener("input", changeChoices);
+  phrase.addEventListener("input", forgetPlace);
+
   const element = h(
     "div.try",
     h("section", frame, tools, photoError, h("div.row.samples", samples.map(sample)), picker),
     h(
       "section",
-      h("div.panel", h("h2", "Name regions"), form(
-        () => attempt(groundError, ground, groundButton),
-        h("div.fields", field("Classes", classes.list), field("Method", method.list), groundButton),
-        classes.typed,
-      ), groundError, remark),
-      list,
-      h("div.panel", h("h2", "Locate a phrase"), form(
-        () => attempt(locateError, locate, locateButton),
-        h("div.fields", phrase, locateButton),
-      ), locateError, found),
+      h("div.panel.naming", h("h2", "Name regions"), naming, understood, classesError, caution, groundError),
+      answers,
+      h("div.panel", h("h2", "Locate a phrase"), form(locate, h("div.fields", phrase, locateButton)), locateError, found),
     ),
   );
   return { element, open };
