@@ -63,6 +63,9 @@ class Settings(BaseSettings, Options):
     cache_megabytes: int = Field(600, ge=0)
     cache_dir: Path = Field(default_factory=lambda: user_cache_path("reground"))
 
+    label_studio_url: str | None = None
+    label_studio_token: SecretStr | None = None
+
     server: str | None = None
     agent_url: str | None = None
     verifier_url: str | None = None
