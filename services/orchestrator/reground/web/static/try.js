@@ -57,7 +57,7 @@ function build(samples) {
   const [photoError, classesError, groundError, locateError] = [errorLine(), errorLine(), errorLine(), errorLine()];
   const [understood, caution] = [h("p.muted.understood"), h("p.caution")];
   const [list, found, remark, size] = [h("ol.regions"), h("div.found", { role: "status" }), h("p.muted", { role: "status" }), h("span.muted")];
-  const picker = h("input", { type: "file", accept: "image/*,.tif,.tiff", hidden: true, onchange: pick });
+  const picker = h("input", { type: "file", accept: "image/*,.tif,.tiff,.heic", hidden: true, onchange: pick });
   const corners = h("input", { placeholder: "x1, y1, x2, y2", "aria-label": "Box corners", required: true });
   const phrase = h("input", { placeholder: "a silver spoon", "aria-label": "Phrase", required: true });
   const [groundButton, locateButton] = [h("button.primary", "Name regions"), h("button", "Locate")];
