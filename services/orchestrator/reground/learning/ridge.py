@@ -1,5 +1,7 @@
 """Ridge regression from one feature's vectors to the classes, which can take a label in, or a picture out, cheaply."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 PENALTY = 0.3
@@ -23,18 +25,23 @@ class Ridge:
         self.inverse = inverse.astype(np.float32)
         self.weights = self.inverse @ sums.T
 
-    def predict(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Scores (n, classes), and how far each vector lies from what the labelled ones span (n,)."""
-        return vectors @ self.weights, np.einsum("nd,nd->n", vectors @ self.inverse, vectors)
+    def predict(
+        self, vectors: np.ndarray, held: np.ndarray, held_labels: np.ndarray, parts: Iterable[tuple[slice, slice]]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Scores (n, classes), and how far each vector lies from what the labelled ones span (n,).
 
-    def effect(self, vectors: np.ndarray, held: np.ndarray, held_labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What `predict` gains, exactly, if the labelled vectors `held` are taken out (Woodbury's identity)."""
-        reach = held @ self.inverse
-        shared = reach @ vectors.T
-        residuals = held @ self.weights
+        Each of `parts` names some `vectors`, and the labelled vectors in `held` that they must not see. Woodbury's
+        identity gives exactly what a fit without those would.
+        """
+        scores, distances = vectors @ self.weights, np.einsum("nd,nd->n", vectors @ self.inverse, vectors)
+        reach, residuals = held @ self.inverse, held @ self.weights
         residuals[np.arange(len(held)), held_labels] -= 1
-        solved = np.linalg.solve(np.eye(len(held), dtype=np.float32) - reach @ held.T, shared)
-        return solved.T @ residuals, np.einsum("mn,mn->n", shared, solved)
+        for asking, hidden in parts:
+            shared, own = reach[hidden] @ vectors[asking].T, reach[hidden] @ held[hidden].T
+            solved = np.linalg.solve(np.eye(len(own), dtype=np.float32) - own, shared)
+            scores[asking] += solved.T @ residuals[hidden]
+            distances[asking] += np.einsum("mn,mn->n", shared, solved)
+        return scores, distances
 
     def update(self, vector: np.ndarray, label: int, sign: int) -> tuple[np.ndarray, np.ndarray, float]:
         """Add a labelled vector (1) or take one out (-1).
@@ -50,5 +57,5 @@ class Ridge:
         self.inverse -= np.outer(gain * reach, reach)
         return reach, residual, gain
 
-    def add_class(self) -> None:
-        self.weights = np.pad(self.weights, ((0, 0), (0, 1)))
+    def widen(self, classes: int) -> None:
+        self.weights = np.pad(self.weights, ((0, 0), (0, classes - self.weights.shape[1])))

@@ -1,0 +1,86 @@
+"""When a batch of answers is frozen and checked, and which answers its proof lets out."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from reground.learning.precision import Outcome, Tally, Verdict, checks_needed, judge
+from reground.learning.rows import NO_CLASS
+
+SKIPPED, GONE = -2, -1
+# A batch's expected share of errors, as a part of the tolerated one: in a small batch a single error that the check
+# meets costs most of the batch, and in a large one a longer check is cheap. By the number of regions.
+MARGINS = ((500, 5000), (0.2, 0.4))
+LEAST_CONFIDENCE = 0.6
+# A batch is drawn once it holds this share of the open regions. The share falls to 0 over `PATIENCE` decisions.
+WANTED_SHARE, PATIENCE = 0.85, (60, 240)
+FEWEST_DECISIONS = 24
+
+
+@dataclass
+class Batch:
+    rows: np.ndarray
+    """In the random order of the check. `GONE` for a region that has left the dataset."""
+    classes: np.ndarray
+    """The frozen answers."""
+    failures: int
+    """The batches that were given up since the last proof."""
+    decisions: int
+    """How many had been made when it was drawn."""
+    proved_at: Tally | None = None
+    of_gone: dict[int, Outcome] = field(default_factory=dict)
+    """By place, the outcomes of regions that were decided and have left since."""
+
+    def outcomes(self, answers: np.ndarray, decided: np.ndarray) -> np.ndarray:
+        said = decided[self.rows]
+        outcomes = np.select(
+            [self.rows == GONE, said == self.classes, said != NO_CLASS, answers[self.rows] == self.classes],
+            [Outcome.GONE, Outcome.RIGHT, Outcome.WRONG, Outcome.OPEN],
+            Outcome.CHANGED,
+        )
+        outcomes[list(self.of_gone)] = list(self.of_gone.values())
+        return outcomes
+
+
+class Proof:
+    """The state of a run's batches. `decided` holds each region's class by a person, `SKIPPED` or `NO_CLASS`."""
+
+    def __init__(self, batches: list[Batch], answers: np.ndarray, decided: np.ndarray, precision: float) -> None:
+        self._batches, self._answers, self._decided, self._precision = batches, answers, decided, precision
+        self.verdicts: list[Verdict] = []
+        self.exportable = np.zeros(len(answers), bool)
+        self.current: Verdict | None = None
+        """Of the batch that is being checked."""
+        self.checks = np.zeros(0, int)
+        """Its undecided regions, in the order in which they count."""
+        for batch in batches:
+            outcomes = batch.outcomes(answers, decided)
+            verdict = judge(outcomes, precision, batch.failures, batch.proved_at)
+            self.verdicts.append(verdict)
+            if not batch.proved_at and batch is not batches[-1]:
+                continue
+            if verdict.proved:
+                self.exportable[batch.rows[outcomes == Outcome.OPEN]] = True
+            elif not verdict.hopeless and not self.current:
+                self.current, self.checks = verdict, batch.rows[np.isin(outcomes, (Outcome.OPEN, Outcome.CHANGED))]
+
+    def draw(self, confidence: np.ndarray, random: np.random.Generator, taught: int = 0) -> Batch | None:
+        """A new batch, if it is time for one. `taught` counts the examples, which stand in for first decisions."""
+        if self.current:
+            return None
+        last = self._batches[-1] if self._batches else None
+        failures = last.failures + 1 if last and not self.verdicts[-1].proved else 0
+        decisions = int((self._decided != NO_CLASS).sum())
+        since = decisions - (last.decisions + self.verdicts[-1].checked if last else -taught)
+        if since < FEWEST_DECISIONS and (failures or not last):
+            return None
+        rows = np.flatnonzero((self._decided == NO_CLASS) & ~self.exportable & (self._answers != NO_CLASS))
+        wanted = len(rows) * np.interp(since, PATIENCE, (WANTED_SHARE, 0))
+        rows = rows[np.argsort(-confidence[rows], kind="stable")]
+        expected = np.cumsum(1 - confidence[rows]) / np.arange(1, len(rows) + 1)
+        allowed = (1 - self._precision) * np.interp(len(rows), *MARGINS) * 0.7**failures
+        rows = rows[(expected <= allowed) & (confidence[rows] >= LEAST_CONFIDENCE)]
+        if len(rows) <= max(wanted, 1.5 * checks_needed(len(rows), self._precision, failures)):
+            return None
+        rows = random.permutation(rows)
+        return Batch(rows, self._answers[rows], failures, decisions)

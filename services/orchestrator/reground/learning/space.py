@@ -1,0 +1,67 @@
+"""Regions as the witnesses see them: centred vectors, and what the names and the VLM make of each class."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from reground.learning.rows import NO_CLASS, Beliefs, Rows
+from reground_core.encoders.protocol import CONTRASTIVE
+
+ROWS_AT_ONCE = 2048
+# One verdict of the VLM moves a class by at most this many nats.
+LARGEST_LIFT = 12.0
+
+
+@dataclass(frozen=True)
+class Space:
+    vectors: dict[str, np.ndarray]
+    """By feature: centred, and of length 1 again."""
+    lengths: dict[str, np.ndarray]
+    """Their lengths after centring. A region from another world lies far from the centre."""
+    centres: Mapping[str, np.ndarray]
+    beliefs: Beliefs
+
+    @classmethod
+    def of(cls, parts: Sequence[Rows], centres: Mapping[str, np.ndarray] | None = None) -> "Space":
+        vectors, lengths, found = {}, {}, {}
+        for feature in centres or parts[0].vectors:
+            joined = np.concatenate([part.vectors[feature] for part in parts], dtype=np.float32)
+            # The mean is shrunk a little, so that a lone example does not vanish.
+            found[feature] = centres[feature] if centres else joined.sum(0) / np.float32(len(joined) + 0.5)
+            joined -= found[feature]
+            lengths[feature] = np.sqrt(np.einsum("nd,nd->n", joined, joined)) + np.float32(1e-6)
+            joined /= lengths[feature][:, None]
+            vectors[feature] = joined
+        classes = np.concatenate([part.beliefs.classes for part in parts])
+        probabilities = np.concatenate([part.beliefs.probabilities for part in parts])
+        return cls(vectors, lengths, found, Beliefs(classes, probabilities))
+
+    def by_name(self, rows: np.ndarray, names: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each class's log-probability by the names alone (n, classes), and what the VLM adds to it.
+
+        The classes after the last name were made in review. Each is given what the true name gets on average.
+        """
+        logs, lifts = np.zeros((2, len(rows), classes), np.float32)
+        if not len(names):
+            return logs, lifts
+        logits = self.name_logits(self.vectors[CONTRASTIVE][rows] @ names.T, rows, names)
+        logits -= logits.max(1, keepdims=True)
+        logits -= np.log(np.exp(logits).sum(1, keepdims=True))
+        logs[:, : len(names)] = logits
+        if classes > len(names):
+            logs[:, len(names) :] = np.einsum("nc,nc->n", np.exp(logits), logits)[:, None] - 1
+
+        # The dialogue lists a few classes. The others share what is left of its belief as the names would have it.
+        beliefs = self.beliefs[rows]
+        listed = beliefs.classes != NO_CLASS
+        before = np.take_along_axis(logs, beliefs.classes, 1)
+        left_before = np.maximum(1 - (np.exp(before) * listed).sum(1, keepdims=True), 1e-3)
+        left_after = np.maximum(1 - (beliefs.probabilities * listed).sum(1, keepdims=True), 1e-3)
+        gained = np.log(beliefs.probabilities + 1e-4) - before - np.log(np.minimum(left_after / left_before, 1))
+        lifts[np.nonzero(listed)[0], beliefs.classes[listed]] = gained[listed].clip(-LARGEST_LIFT, LARGEST_LIFT)
+        return logs, lifts
+
+    def name_logits(self, products: np.ndarray, rows: np.ndarray | slice, names: np.ndarray) -> np.ndarray:
+        """From the centred vectors' products with the names, those of the vectors as they came."""
+        return products * self.lengths[CONTRASTIVE][rows, None] + names @ self.centres[CONTRASTIVE]
