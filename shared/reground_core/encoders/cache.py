@@ -7,29 +7,27 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import numpy as np
 
-
-class VectorCache:
-    """Float16 vectors by key. Past `most` of them, the oldest go."""
+class DiskCache:
+    """Bytes by key. Past `most` of them, the oldest go."""
 
     def __init__(self, path: Path, most: int) -> None:
         self._path, self._most = path, most
         self._warned = False
 
-    def get(self, keys: Sequence[str]) -> dict[str, np.ndarray]:
+    def get(self, keys: Sequence[str]) -> dict[str, bytes]:
         found = {}
         with self._connected() as database:
             for key in keys:
-                if row := database.execute("SELECT vector FROM vectors WHERE key = ?", [_digest(key)]).fetchone():
-                    found[key] = np.frombuffer(row[0], "<f2")
+                if row := database.execute("SELECT value FROM cache WHERE key = ?", [_digest(key)]).fetchone():
+                    found[key] = row[0]
         return found
 
-    def put(self, vectors: Mapping[str, np.ndarray]) -> None:
-        rows = [(_digest(key), vector.astype("<f2").tobytes()) for key, vector in vectors.items()]
+    def put(self, values: Mapping[str, bytes]) -> None:
+        rows = [(_digest(key), value) for key, value in values.items()]
         with self._connected() as database, database:
-            database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
-            database.execute("DELETE FROM vectors WHERE rowid <= (SELECT max(rowid) FROM vectors) - ?", [self._most])
+            database.executemany("INSERT OR REPLACE INTO cache VALUES (?, ?)", rows)
+            database.execute("DELETE FROM cache WHERE rowid <= (SELECT max(rowid) FROM cache) - ?", [self._most])
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
@@ -56,7 +54,7 @@ class VectorCache:
 def _open(path: Path | str) -> sqlite3.Connection:
     database = sqlite3.connect(path, timeout=30)
     try:
-        database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+        database.execute("CREATE TABLE IF NOT EXISTS cache (key BLOB PRIMARY KEY, value BLOB)")
     except sqlite3.Error:
         database.close()
         raise

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 from PIL import Image
 
-from reground_core.encoders.cache import VectorCache
+from reground_core.encoders.cache import DiskCache
 from reground_core.encoders.checkpoint import Checkpoint
 from reground_core.encoders.dinov2 import Dinov2Images, open_dinov2
 from reground_core.encoders.features import (
@@ -37,7 +37,7 @@ class Encoders:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._start = partial(start_runner, settings)
-        self._cache = VectorCache(settings.cache_dir / "texts.sqlite", CACHED_TEXTS)
+        self._cache = DiskCache(settings.cache_dir / "texts.sqlite", CACHED_TEXTS)
         self._fetching = threading.Lock()
 
     async def features(self) -> dict[str, str]:
@@ -68,12 +68,13 @@ class Encoders:
         lacking = [text for text, key in keys.items() if key not in known]
         for start in range(0, len(lacking), BATCH):
             texts = lacking[start : start + BATCH]
-            fresh = dict(
-                zip(map(keys.__getitem__, texts), await on_model_thread(partial(self._read, texts)), strict=True)
-            )
+            vectors = await on_model_thread(partial(self._read, texts))
+            fresh = {keys[text]: vector.tobytes() for text, vector in zip(texts, vectors, strict=True)}
             await asyncio.to_thread(self._cache.put, fresh)
             known |= fresh
-        return np.array([known[keys[text]] for text in request.texts], np.float16) if keys else _nothing()
+        return (
+            np.array([np.frombuffer(known[keys[text]], np.float16) for text in request.texts]) if keys else _nothing()
+        )
 
     async def logit_scale(self) -> LogitScale:
         siglip, _ = await self._checkpoints()
