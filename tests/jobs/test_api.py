@@ -3,7 +3,9 @@
 import asyncio
 import base64
 import json
+import shutil
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import httpx
 import pytest
@@ -14,6 +16,7 @@ from reground_core.settings import Settings
 from tests import fakes
 from tests.jobs.faulty import BUGGY, HELD, FaultyVLM
 from tests.jobs.processes import CALL, stripes_png, write_stripes
+from tests.runs.scenes import coco
 
 JOB = {"kind": "evaluate", "dataset": "instances.json"}
 
@@ -248,6 +251,32 @@ async def test_resume_refuses_changed_annotations(serving, vlm, tmp_path):
         await http.post(f"/jobs/{id}/resume")
         job = await reaches(http, id)
     assert (job["state"], "annotations" in job["error"]) == ("failed", True)
+
+
+async def test_a_resumed_job_follows_its_dataset(serving, tmp_path):
+    coco(tmp_path / "data", images=2)
+    async with serving() as http:
+        id = await submit(http, kind="audit", dataset="annotations.json")
+        assert (await reaches(http, id))["summary"]["computed"] == 8
+        coco(tmp_path / "data", images=3)
+        await http.post(f"/jobs/{id}/resume")
+        job = await reaches(http, id)
+    assert (job["state"], job["done"], job["total"], job["summary"]["computed"]) == ("done", 12, 12, 4)
+
+
+async def test_a_job_in_which_every_region_failed_has_failed(serving, tmp_path):
+    write_stripes(tmp_path / "data", 1)
+    (tmp_path / "data/images/0.png").write_bytes(b"not a picture")
+    async with serving() as http:
+        job = await reaches(http, await submit(http))
+    assert job["state"] == "failed" and "every region failed: the file is not an image" in job["error"]
+
+
+async def test_a_job_of_format_1_goes_on(serving, tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "runs/format1", tmp_path / "old")
+    async with serving(data_dir=tmp_path / "old/weekly", runs_dir=tmp_path / "old/jobs") as http:
+        job = await reaches(http, "0123456789abcdef")
+    assert (job["state"], job["error"], job["done"], job["summary"]["computed"]) == ("done", None, 8, 4)
 
 
 async def test_trouble_with_the_runs_folder_is_named(serving, tmp_path):

@@ -2,9 +2,11 @@
 
 import csv
 import json
+from contextlib import contextmanager
 from pathlib import Path
 
-from reground.runs import Runner, RunSpec, open_source
+from reground.runs import Run, RunSpec
+from reground.runs.commands import execute
 from reground_core.settings import Settings
 from tests.datasets.samples import put, xywh
 from tests.fakes import BOXES, COLOURS, fake_stack, stripes
@@ -46,16 +48,22 @@ def sam(folder="masks", images_folder="photos", images=2):
         put(Path(folder, f"{image}.json"), [{"segmentation": mask, "predicted_iou": 0.9} for mask in masks])
 
 
-async def start(folder, dataset, kind="evaluate", stack=None, **options) -> Runner:
-    source = open_source(RunSpec(kind=kind, dataset=str(dataset), **options))
-    return await Runner.start(Path(folder), source, stack or fake_stack(), Settings())
+async def finished(folder, dataset, kind="evaluate", stack=None, **options) -> Run:
+    spec = RunSpec(kind=kind, dataset=str(dataset), **options)
+    return await execute(spec, Path(folder), stack or fake_stack(), Settings())
 
 
-async def finished(*arguments, **options):
-    runner = await start(*arguments, **options)
-    for index in runner.run.pending():
-        await runner.do(index)
-    return runner.run
+def labels(path):
+    document = read(path)
+    names = {category["id"]: category["name"] for category in document["categories"]}
+    return [names[annotation["category_id"]] for annotation in document["annotations"]]
+
+
+@contextmanager
+def editing(path=DATASET):
+    document = read(path)
+    yield document
+    Path(path).write_text(json.dumps(document))
 
 
 def read(path):

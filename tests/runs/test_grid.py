@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from reground.evaluation.grid import load_grid
 from reground.runs import Run
-from reground.runs.grid import load_grid
 from reground_core.errors import InputError
 from tests.runs.scenes import DATASET, coco, read
 
@@ -37,10 +37,10 @@ def test_seeds_are_pooled_and_a_grid_resumes(reground, fake_vlm):
     checked = read("grid/summary.json")["checked"]
     assert (checked["seeds"], checked["regions"], checked["accuracy"], checked["complete"]) == (2, 24, 1, True)
     assert (checked["less_the_first"]["regions"], checked["less_the_first"]["accuracy"]) == (24, 0.25)
-    Run.open(Path("grid/checked/seed-4")).forget(1)
+    min(Path("grid/checked/seed-4").glob("results/*/*/*.json")).unlink()
     fake_vlm.prompts = []
     reground("grid", "own.yaml", DATASET, "--out", "grid")
-    assert len({prompt.view.photo.key for prompt in fake_vlm.prompts if prompt.view.shape}) == 1
+    assert not fake_vlm.prompts and read("grid/summary.json")["checked"]["regions"] == 24
     assert "+25.0 (+25.0 to +25.0)" in reground("report", "grid")
 
 

@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,12 +6,13 @@ import pytest
 from pytest import approx
 from sklearn import metrics as reference
 
+from reground.evaluation.bootstrap import Bootstrap
+from reground.evaluation.metrics import compare, measure, precision_curve
+from reground.evaluation.pointing import agreements, is_hit
+from reground.evaluation.table import Table
 from reground.results import Check, Round
-from reground.runs import ImageResult, RegionRecord, Run, summarise
-from reground.runs.bootstrap import Bootstrap
-from reground.runs.metrics import compare, precision_curve
-from reground.runs.pointing import agreements, is_hit
-from reground.runs.table import Table
+from reground.runs.records import ImageResult, RegionRecord
+from reground.runs.settings import RunSettings
 from reground_core.datasets import Annotation
 from reground_core.methods import Options
 from reground_core.usage import Usage
@@ -21,7 +21,7 @@ from tests.datasets.samples import put
 from tests.fakes import BOXES, stripes
 from tests.runs.scenes import DATASET, coco, read
 
-STORED = Run.open(Path(__file__).parent / "format1/run")
+STORED = RunSettings(**read(Path(__file__).parent / "format1/run/run.json") | {"format": 2})
 
 
 def region(id, truth, answers, yeses=(), confidence=0.5, area=2000, status="unsure"):
@@ -37,20 +37,18 @@ def region(id, truth, answers, yeses=(), confidence=0.5, area=2000, status="unsu
     )
 
 
-def table(images, feedback="verifier", spans=()):
+def table(images, feedback="verifier"):
     method = Options(method="paper", feedback=feedback, rounds=2).resolve()
     vocabulary = Vocabulary.of({"name": str(number), "thing": number < 2} for number in range(5))
-    changes = {"kind": "evaluate", "setup": STORED.settings.setup.model_copy(update={"method": method})}
-    settings = STORED.settings.model_copy(update=changes | {"vocabulary": vocabulary, "images": len(images)})
+    changes = {"kind": "evaluate", "setup": STORED.setup.model_copy(update={"method": method})}
+    settings = STORED.model_copy(update=changes | {"vocabulary": vocabulary})
     results = [ImageResult(index=index, image=str(index), regions=regions) for index, regions in enumerate(images)]
-    for result, (start, end) in zip(results, spans, strict=False):
-        result.started, result.seconds = start, end - start
     return Table.of(settings, results)
 
 
 def summary_of(*arguments, **options):
     made = table(*arguments, **options)
-    return summarise(replace(STORED, settings=made.settings), made)
+    return {"regions": len(made), "failed": made.statuses["failed"], **made.counts} | measure(made)
 
 
 def test_values_worked_out_by_hand():
@@ -59,11 +57,10 @@ def test_values_worked_out_by_hand():
         [region(1, 1, [1, 2], [0.1, 0.7], 0.82, status="verified"), region(2, 0, [], confidence=0)],
         [region(1, 2, [1, 1, 2], [0.3, None, 0.4], 0.4, 10_000)],
     ]
-    summary = summary_of(images, spans=[(10, 14), (12, 15), (100, 102)])
+    summary = summary_of(images)
     expected = {
         "regions": 5,
         "failed": 1,
-        "seconds": 7,
         "accuracy": 3 / 5,
         "macro_accuracy": (2 / 3 + 0 + 1) / 3,
         "gain": 1 / 5,
@@ -175,12 +172,6 @@ def test_the_pointing_game_on_phrases(reground):
     assert "difference: self-consistency" in page and "difference: correlation of equivalent phrases" in page
     with pytest.raises(Exception, match=r"locate_layers \(was None, now 3"):
         reground("evaluate", "data", "--out", "run", "--locate-layers", "3")
-    stored = read("run/run.json")
-    del stored["locator"]["settings"]["locate_tiles"]
-    Path("run/run.json").write_text(json.dumps(stored))
-    with pytest.raises(Exception, match=r"locate_tiles \(was 1, now 3"):
-        reground("evaluate", "data", "--out", "run")
-    reground("evaluate", "data", "--out", "run", "--locate-tiles", "1")
 
 
 def test_the_pointing_game_on_class_names(reground):

@@ -9,42 +9,15 @@ from pathlib import Path
 import pytest
 
 from reground.calibration import Calibration
-from reground.results import Check, Round
-from reground.runs import ImageResult, RegionRecord, Reviews, Run
-from reground.runs.calibrate import calibrate
-from reground.runs.reviews import key
+from reground.evaluation.calibrate import calibrate
+from reground.results import Check, Grounding, RegionResult, Round
+from reground.runs import Run
+from reground.runs.reviews import Choice
 from reground_core.errors import InputError
-from tests.datasets.samples import put
-from tests.runs.scenes import CLASSES, DATASET, coco, finished, read, sam, sheet
+from tests.fakes import fake_stack
+from tests.runs.scenes import CLASSES, DATASET, coco, finished, labels, read, sam, sheet
 
 HERE = Path(__file__).parent
-
-
-def labels(path):
-    document = read(path)
-    names = {category["id"]: category["name"] for category in document["categories"]}
-    return [names[annotation["category_id"]] for annotation in document["annotations"]]
-
-
-async def test_decisions_are_shared_undone_and_survive_a_torn_line(tmp_path):
-    run = await finished(tmp_path / "run", coco(tmp_path / "data"), "audit")
-    mine, theirs, (first, second, *_) = Reviews(run), Reviews(run), run.result(0).regions
-    mine.accept("0.png", first)
-    with (run.folder / "reviews.jsonl").open("a") as file:
-        file.write('{"image": "0.p')
-    assert len(theirs.decisions()) == 1
-    theirs.skip("0.png", second)
-    theirs.change("0.png", first, "blue")
-    assert mine.decisions()[key("0.png", 0)].category == 2
-    assert mine.undo().label == "blue"
-    assert [(made.action, made.label) for _, made in sorted(Reviews(run).decisions().items())] == [
-        ("accept", "red"),
-        ("skip", None),
-    ]
-    assert [mine.undo().action, theirs.undo().action, mine.undo()] == ["skip", "accept", None]
-    for wrong in (9, -1, " "):
-        with pytest.raises(InputError):
-            mine.change("0.png", first, wrong)
 
 
 def test_an_audit_changes_only_what_a_person_decided(reground):
@@ -54,10 +27,8 @@ def test_an_audit_changes_only_what_a_person_decided(reground):
     assert read("same.json") == read(DATASET) and not sheet("same.json.changes.csv")
 
     run = Run.open(Path("run"))
-    red, green, blue, yellow = run.result(0).regions
-    reviews = Reviews(run)
-    reviews.accept("0.png", red), reviews.skip("0.png", green), reviews.change("0.png", blue, "@navy")
-    reviews.accept("0.png", yellow)
+    run.decide("0.png", 0, "red"), run.decide("0.png", 2, "@navy"), run.decide("0.png", 3, "yellow")
+    run.state.reviews.decide([Choice(1, "skip")], "ann")
     reground("audit", DATASET, "--out", "run", "--threshold", 0.5)
     reground("export", "run", "--out", "fixed.json")
     assert labels("fixed.json") == ["red", "blue", "@navy", "yellow"]
@@ -66,7 +37,7 @@ def test_an_audit_changes_only_what_a_person_decided(reground):
 
     reground("export", "run", "--out", "lines.jsonl")
     lines = [json.loads(line) for line in Path("lines.jsonl").read_text().splitlines()]
-    assert [line.pop("review")["action"] for line in lines] == ["accept", "skip", "change", "accept"]
+    assert [line["review"]["action"] for line in lines] == ["accept", "skip", "change", "accept"]
     assert lines == list(run.lines())
     for taken in (DATASET, "fixed.json", "lines.jsonl"):
         with pytest.raises(InputError, match="exists already"):
@@ -80,7 +51,7 @@ def test_verified_answers_are_exported_only_under_a_calibrated_threshold(regroun
     assert {mask["label"] for mask in read("careful/0.json")} == {"unlabelled"}
     reground("export", "run", "--out", "bold", "--uncalibrated")
     assert [mask["label"] for mask in read("bold/0.json")] == ["red", "green", "blue", "unlabelled"]
-    assert [mask["label"] for mask in read("bold/1.json")] == ["unlabelled"] * 4
+    assert read("bold/1.json") == read("masks/1.json")
     assert read("bold/0.json")[0]["label_confidence"] > 0.5
 
     setup = Run.open(Path("run")).settings.setup
@@ -90,34 +61,38 @@ def test_verified_answers_are_exported_only_under_a_calibrated_threshold(regroun
         assert f" {verified} verified" in reground("export", "run", "--out", threshold, "--calibration", "own.json")
 
 
-def test_an_unsure_answer_leaves_the_given_label(reground):
-    coco(images=1, changes={0: {"category_id": 2}})
+def test_a_given_label_among_the_classes_is_replaced_only_on_request(reground):
+    coco(images=1, names=[*CLASSES, "thing"], changes={0: {"category_id": 2}, 2: {"category_id": 5}})
     reground("label", DATASET, "--classes", "Red,green,blue", "--threshold", 0.5, "--out", "run")
-    reground("export", "run", "--out", "named.json")
+    assert "1 given labels differ" in reground("export", "run", "--out", "kept.json")
+    assert labels("kept.json") == ["green", "green", "blue", "yellow"]
+    reground("export", "run", "--out", "named.json", "--replace")
     assert labels("named.json") == CLASSES
-    assert [(row["after"], row["by"]) for row in sheet("named.json.changes.csv")] == [("red", "model")]
-    assert all(region.approved == (region.status == "verified") for region in Run.open(Path("run")).result(0).regions)
+    assert [(row["after"], row["by"]) for row in sheet("named.json.changes.csv")] == [
+        ("red", "model"),
+        ("blue", "model"),
+    ]
 
 
-def scored(folder, rights, rejected=0):
+async def scored(folder, rights, rejected=0):
     """A run whose confidences fall from 1 in steps of 0.001, and then `rejected` answers that the verifier refused."""
-    settings = Run.open(HERE / "format1/run").settings
-    run = Run.create_or_resume(
-        folder, settings.model_copy(update={"kind": "evaluate", "images": len(rights) + rejected})
-    )
-    for index, right in enumerate([*rights, *[False] * rejected]):
-        check = Check(label="red", category=0, yes=0.9 if index < len(rights) else 0.1)
-        answer = {"label": "red", "category": 0, "rounds": [Round(round=0, label="red", category=0, checks=[check])]}
-        confidence = 1 - index / 1000 if index < len(rights) else 1
-        region = RegionRecord(
-            region_id=1, area=1, status="unsure", confidence=confidence, given_category=int(not right), **answer
-        )
-        run.store(ImageResult(index=index, image=str(index), regions=[region]))
-    return run
+    answers = [(right, 1 - place / 1000, 0.9) for place, right in enumerate(rights)] + [(False, 1, 0.1)] * rejected
+    first_only = {10 * image + place: {"iscrowd": 1} for image in range(len(answers)) for place in (1, 2, 3)}
+    pipeline = fake_stack()
+
+    async def ground(photo, *_, **__):
+        right, confidence, yes = answers[photo.pixels.getpixel((0, 0))[0]]
+        named = {"label": CLASSES[not right], "category": int(not right)}
+        rounds = [Round(round=0, **named, checks=[Check(**named, yes=yes)])]
+        region = RegionResult(status="unsure", confidence=confidence, rounds=rounds, **named)
+        return Grounding(regions=[region], calibrated=False)
+
+    pipeline.ground = ground
+    return await finished(folder / "run", coco(folder / "data", len(answers), changes=first_only), stack=pipeline)
 
 
-def test_calibration_by_hand(tmp_path):
-    run = scored(tmp_path, [True] * 45 + [False] * 15, rejected=40)
+async def test_calibration_by_hand(tmp_path):
+    run = await scored(tmp_path, [True] * 45 + [False] * 15, rejected=40)
     found = calibrate([run, run], 0.9)
     assert (found.known, found.verified) == (100, 50)
     assert (found.calibration.threshold, found.calibration.precision) == pytest.approx((0.951, 0.9))
@@ -170,16 +145,6 @@ def test_a_report_stands_alone_needs_no_model_and_keeps_text_as_text(reground, f
     assert "is not finished" in reground("report", "som", "--dataset", "moved/annotations.json")
 
 
-def test_a_run_of_format_1_still_opens(reground):
-    shutil.copytree(HERE / "format1", ".", dirs_exist_ok=True)
-    reground("report", "run")
-    reground("export", "run", "--out", "named.json", "--calibration", "calibration.json")
-    assert labels("named.json") == ["red", "navy", "blue", "yellow"]
-    put(Path("run/run.json"), read("run/run.json") | {"format": 2})
-    with pytest.raises(InputError, match="format 2"):
-        reground("report", "run")
-
-
 @pytest.mark.parametrize("guide", ["name-your-sam-masks", "find-wrong-labels"])
 def test_the_commands_of_a_guide(reground, guide):
     """In place of `review`, which serves a page, every suggestion is accepted."""
@@ -190,10 +155,9 @@ def test_the_commands_of_a_guide(reground, guide):
         command = shlex.split(line, comments=True)
         if command[0] == "review":
             assert "Usage" in reground(*command, "--help")
-            reviews = Reviews(run := Run.open(Path(command[1])))
-            for result in run.results():
-                for region in result.regions:
-                    reviews.accept(result.image, region)
+            run = Run.open(command[1])
+            for line in run.lines():
+                run.decide(line["image"], line["region_id"], line["label"])
         else:
             reground(*command)
     if guide == "find-wrong-labels":

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 import signal
@@ -10,14 +11,18 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from reground.runs import Run, RunSpec, open_source, summarise
+from reground.runs import Run, RunSpec
+from reground.runs.flight import PixelBudget
 from reground.runs.folder import exclusively
-from reground.runs.runner import choose_method
+from reground.runs.following import Inputs, choose_method
+from reground_core.datasets import open_dataset
 from reground_core.errors import InputError, ModelError, UnavailableError
 from reground_core.settings import Settings
+from reground_core.usage import Usage
+from reground_core.vlm import Generated
 from tests.datasets.samples import put
 from tests.fakes import FakeVLM, fake_stack
-from tests.runs.scenes import CLASSES, DATASET, coco, finished, read, sam, sheet, start
+from tests.runs.scenes import CLASSES, DATASET, coco, finished, read, sam, sheet
 
 
 def test_evaluate_counts_crowds_small_regions_and_failures(reground, fake_vlm):
@@ -84,13 +89,12 @@ def test_changed_inputs_are_refused_and_moved_ones_are_not(reground, fake_vlm):
     assert Run.open(Path("run")).settings.dataset.path == Path("moved/annotations.json").absolute()
 
     put(Path("moved/images/1.png"), Image.new("RGB", (200, 80)))
-    for command in ("evaluate moved/annotations.json --out run", "report run", "export run --out new.json"):
-        with pytest.raises(InputError, match=r"the image 1\.png has changed"):
-            reground(*command.split())
+    with pytest.raises(InputError, match=r"the image 1\.png has changed"):
+        reground("evaluate", "moved/annotations.json", "--out", "run")
     coco("moved", changes={0: {"category_id": 2}})
-    for command in ("evaluate moved/annotations.json --out run", "report run", "export run --out new.json"):
-        with pytest.raises(InputError, match="annotations"):
-            reground(*command.split())
+    with pytest.raises(InputError, match="annotations"):
+        reground("evaluate", "moved/annotations.json", "--out", "run")
+    assert "100.0%" in reground("report", "run")
 
 
 def test_a_folder_in_other_use_is_refused(reground):
@@ -105,16 +109,19 @@ def test_a_folder_in_other_use_is_refused(reground):
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
 def test_a_stopped_run_resumes(reground, how, code):
     coco(images=30)
-    environment = os.environ | {"FAKE_LATENCY": "0.05", "PYTHONPATH": str(Path(__file__).parents[2])}
+    environment = os.environ | {
+        "FAKE_LATENCY": "0.05",
+        "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *sys.path]),
+    }
     command = [sys.executable, "-m", "tests.fakes", "evaluate", DATASET, "--out", "run"]
     # A shell starts a background job with Ctrl-C ignored, and children inherit that.
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, env=environment, preexec_fn=heed) as process:
-        while process.poll() is None and not list(Path().glob("run/results/*/*.json")):
+        while process.poll() is None and not list(Path().glob("run/results/*/*/*.json")):
             time.sleep(0.01)
         process.send_signal(how)
     assert process.returncode == code
-    kept = {file: file.read_bytes() for file in Path().glob("run/results/*/*.json")}
+    kept = {file: file.read_bytes() for file in Path().glob("run/results/*/*/*.json")}
     assert 0 < len(kept) < 30
     assert "Resuming" in reground("evaluate", DATASET, "--out", "run")
     reground("evaluate", DATASET, "--out", "whole")
@@ -128,19 +135,46 @@ async def test_an_outage_uses_up_no_region(tmp_path, error):
         async def score(self, *_, **__):
             raise error("down")
 
-    runner = await start(tmp_path / "run", coco(tmp_path / "data"), stack=fake_stack(Down()))
     with pytest.raises(error):
-        await runner.do(0)
-    assert runner.run.pending() == [0, 1, 2]
+        await finished(tmp_path / "run", coco(tmp_path / "data"), stack=fake_stack(Down()))
+    assert Run.open(tmp_path / "run").progress().done == 0
+
+
+@pytest.mark.parametrize("kind", ["label", "evaluate"])
+@pytest.mark.parametrize("images", [1, 40])
+async def test_a_model_that_says_nothing_stops_the_run_and_is_asked_again(tmp_path, kind, images):
+    class Mute(FakeVLM):
+        async def generate(self, prompt, sampling):
+            await self._look(prompt)
+            return Generated([""] * sampling.samples, Usage(calls=1))
+
+    dataset, mute = coco(tmp_path / "data", images), Mute(can_score=False)
+    with pytest.raises(ModelError, match="no usable reply"):
+        await finished(tmp_path / "run", dataset, kind, fake_stack(mute), method="one-shot")
+    assert len(mute.prompts) < 60
+    summary = (await finished(tmp_path / "run", dataset, kind, method="one-shot")).summary
+    assert (summary["failed"], summary["regions"]) == (0, 4 * images)
+
+
+async def test_images_in_flight_are_bounded_by_their_pixels():
+    budget, held, most = PixelBudget(), [], []
+
+    async def hold(pixels):
+        async with budget.holding(pixels):
+            held.append(pixels)
+            most.append(sum(held))
+            await asyncio.sleep(0.01)
+            held.remove(pixels)
+
+    await asyncio.gather(*map(hold, [10**6, 10**6, 10**8, 6 * 10**7, 6 * 10**7, 10**6]))
+    assert most == [10**6, 2 * 10**6, 10**8, 6 * 10**7, 6 * 10**7, 61 * 10**6]
 
 
 async def test_an_image_that_two_workers_finish_counts_once(tmp_path):
     run = await finished(tmp_path / "run", coco(tmp_path / "data"))
-    other = await start(tmp_path / "other", tmp_path / "data")
-    other.fail(1, "died")
-    shutil.copytree(tmp_path / "other/results", tmp_path / "run/results", dirs_exist_ok=True)
+    first = min(run.folder.glob("results/*/*/0000001.*.json"))
+    shutil.copyfile(first, first.with_name("0000001.4.4.json"))
     assert (run.progress().done, run.progress().failed, len(list(run.lines()))) == (12, 0, 12)
-    assert run.result(1).error is None
 
 
 @pytest.mark.parametrize("method", ["ranked", "paper", "paper-som"])
@@ -149,7 +183,7 @@ async def test_an_oracle_never_turns_a_right_answer_wrong(tmp_path, method):
     for feedback in ("oracle", "oracle-label"):
         stack = fake_stack(FakeVLM({"red": "blue"}))
         run = await finished(tmp_path / feedback, dataset, stack=stack, method=method, feedback=feedback)
-        summary = summarise(run)
+        summary = run.summary
         assert summary["right_to_wrong"] == 0 < summary["accuracy_by_round"][0] < 1
         assert summary["accuracy_by_round"] == sorted(summary["accuracy_by_round"])
         assert summary["feedback"]["f1"] == 1
@@ -179,7 +213,7 @@ async def test_the_labels_reach_a_model_only_through_an_oracle(tmp_path, kind, m
 @pytest.mark.parametrize(("options", "entries"), [({"rounds": 0}, 1), ({"feedback": "none"}, 1), ({"rounds": 4}, 5)])
 async def test_the_last_round_is_the_accuracy(tmp_path, options, entries):
     stack = fake_stack(FakeVLM({"red": "blue"}))
-    summary = summarise(await finished(tmp_path / "run", coco(tmp_path / "data"), stack=stack, **options))
+    summary = (await finished(tmp_path / "run", coco(tmp_path / "data"), stack=stack, **options)).summary
     assert len(summary["accuracy_by_round"]) == entries
     assert summary["accuracy_by_round"][-1] == summary["accuracy"]
 
@@ -213,13 +247,14 @@ def test_a_class_that_is_not_offered_counts_as_wrong(reground):
     }
 
 
-def test_selection(tmp_path):
+async def test_selection(tmp_path):
     triangle = {"bbox": None, "segmentation": [[10, 10, 40, 10, 10, 30]]}
-    dataset = str(coco(tmp_path, images=5, changes={10: triangle, 11: triangle | {"bbox": [5, 5, 60, 60]}}))
-    source = open_source(RunSpec(kind="label", dataset=dataset, image_ids=["4.png", 1, "3"], limit=2, boxes_only=True))
-    assert [entry.name for entry in source.entries] == ["1.png", "3.png"]
-    boxes = [region.model_dump(exclude_none=True) for region in source.regions(0, (200, 80))[:2]]
-    assert boxes == [{"box_xyxy": (10, 10, 40, 30)}, {"box_xyxy": (5, 5, 65, 65)}]
+    dataset = str(coco(tmp_path / "data", images=5, changes={10: triangle, 11: triangle | {"bbox": [5, 5, 60, 60]}}))
+    run = await finished(tmp_path / "run", dataset, "label", image_ids=["4.png", 1, "3"], limit=2, boxes_only=True)
+    lines = list(run.lines())
+    assert [line["image"] for line in lines] == ["1.png"] * 4 + ["3.png"] * 4
+    assert [line["box_xyxy"] for line in lines[:2]] == [[10, 10, 40, 30], [5, 5, 65, 65]]
+    assert run.summary["left_out"] == {"in images that were not selected": 12}
 
 
 @pytest.mark.parametrize(
@@ -238,7 +273,8 @@ def test_selection(tmp_path):
 def test_a_wrong_request_names_its_cause(tmp_path, options, cause):
     coco(tmp_path / "root"), coco(tmp_path / "outside")
     with pytest.raises(InputError, match=cause):
-        open_source(RunSpec.checked(**{"kind": "evaluate", "dataset": "annotations.json"} | options), tmp_path / "root")
+        spec = RunSpec.checked(**{"kind": "evaluate", "dataset": "annotations.json"} | options)
+        choose_method(Inputs.read(spec, tmp_path / "run", tmp_path / "root").spec, Settings(), "coco", None)
 
 
 @pytest.mark.parametrize(
@@ -248,4 +284,4 @@ def test_a_wrong_request_names_its_cause(tmp_path, options, cause):
 def test_set_of_mark_is_fainter_on_ade20k(tmp_path, classes, options, alpha):
     dataset = coco(tmp_path, names=["wall", *(f"class {number}" for number in range(1, classes))])
     spec = RunSpec(**{"kind": "evaluate", "dataset": str(dataset), "method": "paper-som"} | options)
-    assert choose_method(open_source(spec), Settings()).som_alpha == alpha
+    assert choose_method(spec, Settings(), "coco", open_dataset(dataset).vocabulary).som_alpha == alpha

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
-from reground.runs import Reviews, Run
+from reground.runs import Run
 from tests.web import scenes
 
 KEY = "correct horse"
@@ -17,7 +17,7 @@ def review(run, port=0, **variables):
 
 
 def stored(run):
-    return {made.region_id: made.label for made in Reviews(Run.open(run)).decisions().values()}
+    return {line["region_id"]: line["review"]["label"] for line in Run.open(run).lines() if "review" in line}
 
 
 def press(page, *keys):

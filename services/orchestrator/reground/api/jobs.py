@@ -1,6 +1,7 @@
 """The jobs API. Its routes only read and write job folders, so they work while Redis or every worker is down."""
 
 import json
+from itertools import islice
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query
@@ -12,13 +13,16 @@ from reground.jobs.status import ACTIVE, JobStatus
 from reground.jobs.steps import data_folder
 from reground.jobs.store import ConflictError, Job, JobStore, job_id
 from reground.requests import Request
-from reground.runs import RunSpec, open_source
+from reground.runs import RunSpec
+from reground.runs.following import check_source, choose_method
+from reground.runs.source import Address, Source
 from reground_core.errors import BusyError
 from reground_core.http.observe import note
 from reground_core.methods import Options
 from reground_core.settings import Settings
 
 KEY_CHARACTERS = 200
+LINES_AT_ONCE = 200
 
 
 class JobRequest(RunSpec, Request):
@@ -45,7 +49,10 @@ def router(settings: Settings, feeder: Feeder) -> APIRouter:
         if (job := store.repeated(id, spec)) is None:
             if feeder.load >= settings.job_limit:
                 raise BusyError(f"the queue is full, with {feeder.load} jobs: try again when one has ended")
-            total, defaults = open_source(spec, root).total, Options(**settings.chosen())
+            source = Source.open(Address.of(spec, root))
+            check_source(spec, source)
+            choose_method(spec, settings, source.dataset.format, source.dataset.vocabulary)
+            total, defaults = source.total, Options(**settings.chosen())
             job = store.add(Job(id=id, spec=spec, defaults=defaults, total=total, idempotency_key=key))
             note("job accepted", job=id, regions=total)
         feeder.watch(id)
@@ -66,8 +73,8 @@ def router(settings: Settings, feeder: Feeder) -> APIRouter:
     def results(id: str) -> JsonLines:
         """One JSON line for each region that is finished so far, in the dataset's order."""
         run = store.run(id)
-        images = run.results() if run else ()
-        return JsonLines("".join(f"{json.dumps(line)}\n" for line in image.lines()) for image in images)
+        lines = (f"{json.dumps(line)}\n" for line in (run.lines() if run else ()))
+        return JsonLines(iter(lambda: "".join(islice(lines, LINES_AT_ONCE)), ""))
 
     @routes.get("/{id}/suspects", response_class=FileResponse)
     def suspects(id: str) -> FileResponse:
@@ -83,9 +90,7 @@ def router(settings: Settings, feeder: Feeder) -> APIRouter:
 
     @routes.post("/{id}/resume")
     def resume(id: str) -> JobStatus:
-        """Go on with a cancelled or failed job. Images that failed whole are tried again, also in a done one."""
-        if (status := job(id)).state == "done" and not status.failed:
-            return status
+        """Go on with a job that has ended: it follows its dataset, and tries failed regions again."""
         resumed = store.change(id, ("cancelled", "failed", "done"), state="queued", error=None)
         feeder.watch(id)
         return store.status(resumed)

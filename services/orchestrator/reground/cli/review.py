@@ -33,10 +33,11 @@ def review(
     settings = Settings.load()
     with claim_port(HOST, port, settings.key) as claimed:
         opened = Review(run, dataset, images)
-        opened.sheet.refresh()
         claimed.listen()
         url = f"http://{HOST}:{claimed.getsockname()[1]}/"
-        typer.echo(f"Review {len(opened.sheet):,} regions at {url} (Ctrl-C stops; each decision is saved at once)")
+        typer.echo(
+            f"Review {len(opened.run.state.snapshot):,} regions at {url} (Ctrl-C stops; each decision is saved at once)"
+        )
         if browse:
             # Some browsers return only when they are closed.
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Dataset = Annotated[str, typer.Argument(help="An annotation file, or a folder that holds one dataset.")]
-Out = Annotated[Path, typer.Option(metavar="RUN", help="The run folder. The same command resumes it.")]
+Out = Annotated[Path, typer.Option(metavar="RUN", help="The run folder. The same command computes only what is new.")]
 Images = Annotated[str | None, typer.Option(metavar="DIR", help="The image folder, if it is not in a usual place.")]
 CLASSES = "coco, coco-things, ade20k, a file, or a comma-separated list."
 Classes = Annotated[str | None, typer.Option(help=f"{CLASSES} The dataset's own by default.")]
@@ -97,8 +97,8 @@ def grid(
     """Evaluate several configurations, which share the rounds that they have in common."""
     asked = {name: value for name, value in locals().items() if name not in ("file", "out", "seeds")}
 
-    from reground.cli.runs_local import grid_here
-    from reground.runs.grid import load_grid
+    from reground.cli.progress import grid_here
+    from reground.evaluation.grid import load_grid
 
     grid_here(*_read("evaluate", **asked), load_grid(file, seeds.split(",") if seeds else None), out)
 
@@ -130,6 +130,6 @@ def _run(kind: str, out: Path, **asked: Any) -> None:
         refuse_with_server(asked["given"].keys() - Request.model_fields.keys())
         submit_and_follow(settings, spec, out)
     else:
-        from reground.cli.runs_local import run_here
+        from reground.cli.progress import run_here
 
         run_here(settings, spec, out)

@@ -21,9 +21,9 @@ def report(
     images: MovedImages = None,
 ) -> None:
     """Print the figures of runs or grids, each compared with the first, and write them as one HTML page."""
-    from reground.reports.page import render_page
-    from reground.reports.study import study
-    from reground.reports.terminal import print_summaries
+    from reground.evaluation.reports.page import render_page
+    from reground.evaluation.reports.study import study
+    from reground.evaluation.reports.terminal import print_summaries
     from reground_core.errors import InputError
     from reground_core.files import write_atomically
 
@@ -32,7 +32,7 @@ def report(
         raise InputError(f"{out} must end in .html")
     studies = study(runs, pictures, dataset, images)
     print_summaries({item.name: item.summary for item in studies}, {item.name: item.paired for item in studies})
-    if pictures and (lost := [item.name for item in studies if item.source is None]):
+    if pictures and (lost := [item.name for item in studies if not item.pictures]):
         typer.echo(f"No pictures for {', '.join(lost)}: the dataset has moved, so give --dataset.", err=True)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, render_page(studies))
@@ -49,27 +49,33 @@ def export(
     uncalibrated: Annotated[
         bool, typer.Option("--uncalibrated", help="Apply verified answers even with no calibrated threshold.")
     ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Let the model's answers replace given labels that are among the classes.")
+    ] = False,
     dataset: MovedDataset = None,
     images: MovedImages = None,
 ) -> None:
-    """Write the dataset back with people's decisions and, for `label`, the verified answers."""
-    from reground.runs import Run, reopen
-    from reground.runs.export import export_dataset, export_lines
+    """Write the dataset back with people's decisions and, for `label`, the answers that were checked."""
+    from reground.runs import Run
 
-    opened = Run.open(run)
-    if not (progress := opened.progress()).complete:
-        typer.echo(f"The run is not finished: {progress.done:,} of {progress.total:,} regions are done.", err=True)
-    if out.suffix.lower() == ".jsonl":
-        typer.echo(f"Wrote {export_lines(opened, out):,} lines to {out}")
+    opened = Run.open(run, dataset, images)
+    done = opened.export(out, calibration=calibration, uncalibrated=uncalibrated, replace=replace)
+    if not (answered := opened.state.snapshot.answered).all():
+        typer.echo(f"The run is not finished: {answered.sum():,} of {len(answered):,} regions are done.", err=True)
+    for problem in done.problems:
+        typer.echo(problem, err=True)
+    if done.changes is None:
+        typer.echo(f"Wrote {done.regions['lines']:,} lines to {out}")
         return
-    done = export_dataset(opened, out, reopen(opened, dataset, images), calibration, uncalibrated)
     origins = {"person": "decided by people", "model": "verified", "given": "as given", "unlabelled": "unlabelled"}
     typer.echo(f"Wrote {out}: " + ", ".join(f"{done.regions[by]:,} {text}" for by, text in origins.items()))
     typer.echo(f"Labels changed: {done.changed:,}, listed in {done.changes}")
+    if done.protected:
+        typer.echo(f"{done.protected:,} given labels differ from the model's answers, and were kept: see --replace.")
     if done.withheld:
         typer.echo(
-            f"{done.withheld:,} verified answers were not applied, since no threshold was calibrated for this model "
-            "and method. Give --calibration (see `reground calibrate`), or --uncalibrated to apply them as they are.",
+            f"{done.withheld:,} verified answers were not applied, since no threshold was made for these classes.\n"
+            "Review until their precision is proved, or give --calibration, or --uncalibrated to apply them now.",
             err=True,
         )
 
@@ -86,8 +92,8 @@ def calibrate(
     ] = None,
 ) -> None:
     """Find the threshold for a wanted precision, from evaluations or from reviewed labels."""
+    from reground.evaluation.calibrate import calibrate, save
     from reground.runs import Run
-    from reground.runs.calibrate import calibrate, save
 
     opened, out = [Run.open(run) for run in runs], out or runs[0] / "calibration.json"
     found = calibrate(opened, precision, cautious)

@@ -7,12 +7,13 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from reground.jobs.metrics import JOBS, WORKERS
 from reground.jobs.queue import Queue
 from reground.jobs.status import ACTIVE
 from reground.jobs.store import JobStore
-from reground.runs import Run
+from reground.runs.work import Stage
 from reground_core.errors import InputError
 from reground_core.settings import Settings
 
@@ -24,17 +25,18 @@ JOBS_AT_ONCE = 4
 
 @dataclass
 class _Cursor:
-    run: Run
+    folder: Path
+    stage: Stage
     later: Iterator[int] = field(default_factory=lambda: iter(()))
     offered: list[int] = field(default_factory=list)
 
     def advance(self, slots: int) -> list[int]:
-        """Enough images that no slot falls idle before the next call, and so few that jobs take turns."""
-        unfinished = [index for index in self.offered if self.run.result(index) is None]
+        """Enough tasks that no slot falls idle before the next call, and so few that jobs take turns."""
+        unfinished = [task for task in self.offered if not self.stage.is_done(self.folder, task)]
         room = 2 * (slots + len(self.offered) - len(unfinished)) - len(unfinished)
         self.offered = [*unfinished, *itertools.islice(self.later, max(room, 0))]
         if not self.offered:
-            self.later = iter(self.run.pending())
+            self.later = iter(self.stage.pending(self.folder))
             self.offered = list(itertools.islice(self.later, room))
         return self.offered
 
@@ -72,13 +74,14 @@ class Feeder:
         JOBS.set(self.load)
 
     def _steps(self, id: str, slots: int) -> Sequence[int | None]:
-        """Nothing once the job is over. The step with no image starts a job, and ends it."""
+        """Nothing once the job is over. The step with no task starts a job, begins its next stage, or ends it."""
         cursor = self._cursors.pop(id, None)
         try:
             state = self._store.read(id).state
             if state != "running":
                 return [None] if state == "queued" else []
-            self._cursors[id] = cursor = cursor or _Cursor(Run.open(self._store.folder(id)))
+            stage = Stage.read(folder := self._store.folder(id))
+            self._cursors[id] = cursor = cursor if cursor and cursor.stage == stage else _Cursor(folder, stage)
             return cursor.advance(slots) or [None]
         except InputError as error:
             with suppress(InputError):

@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from reground.client import Client
+from reground.evaluation.reports.terminal import print_summaries
 from reground.jobs.status import JobStatus
-from reground.reports.terminal import print_summaries
 from reground.requests import Request
 from reground.runs import RunSpec
 from reground_core.errors import InputError, RegroundError

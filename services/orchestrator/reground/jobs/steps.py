@@ -12,11 +12,21 @@ from typing import Any
 from cachetools import LRUCache
 from filelock import AsyncFileLock
 
+from reground.evaluation.summary import write_summary
 from reground.jobs.feeder import JOBS_AT_ONCE
 from reground.jobs.metrics import count_regions
 from reground.jobs.store import Job, JobStore
-from reground.runs import ImageResult, Run, Runner, Source, open_source, write_summary
-from reground.stack import Stack
+from reground.pipeline import Pipeline
+from reground.runs import Run
+from reground.runs.commands import check_outcome
+from reground.runs.flight import PixelBudget
+from reground.runs.following import Inputs, follow, with_models
+from reground.runs.planning import begin_stage
+from reground.runs.records import ImageResult
+from reground.runs.runner import Runner
+from reground.runs.snapshot import LazySource
+from reground.runs.source import Address
+from reground.runs.work import Stage, Task, read_tasks
 from reground_core.errors import InputError, ModelError, UnavailableError
 from reground_core.http.client import DroppedError
 from reground_core.http.observe import note, reported, request_id
@@ -53,20 +63,24 @@ class _Yielding:
 class _Opened:
     started: float
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    source: Source | None = None
+    source: LazySource | None = None
     runner: Runner | None = None
+    checked: bool = False
+    stage: Stage | None = None
+    tasks: list[Task] = field(default_factory=list)
 
 
 class Stepper:
-    def __init__(self, stack: Stack, settings: Settings, give_way: Callable[[], Awaitable[None]]) -> None:
-        services = {name: getattr(stack, name) for name in ("agent", "verifier", "mapper", "locator")}
+    def __init__(self, pipeline: Pipeline, settings: Settings, give_way: Callable[[], Awaitable[None]]) -> None:
+        services = {name: getattr(pipeline, name) for name in ("agent", "verifier", "mapper", "locator")}
         yielding: dict[str, Any] = {name: _Yielding(service, give_way) for name, service in services.items() if service}
-        self._stack, self._settings, self._store = replace(stack, **yielding), settings, JobStore(settings.runs_dir)
+        self._pipeline, self._settings = replace(pipeline, **yielding), settings
+        self._store, self._pixels = JobStore(settings.runs_dir), PixelBudget()
         self._opened: LRUCache[str, _Opened] = LRUCache(JOBS_AT_ONCE)
         self._door, self._slots = asyncio.Lock(), asyncio.Semaphore(settings.worker_images)
 
     async def take(self, id: str, index: int | None) -> None:
-        """Do one image; with none, start the job or end it. What is left undone, the orchestrator offers again."""
+        """Do one task; with none, start the job, begin its next stage or end it. The rest is offered again."""
         request_id.set(id if index is None else f"{id}:{index}")
         try:
             job = self._store.read(id)
@@ -89,65 +103,85 @@ class Stepper:
             await self._change(job, state="failed", error=str(reported(error)), waiting=None)
 
     async def _run_step(self, job: Job) -> None:
-        async with self._counted(job, "run") as exhausted:
-            if not exhausted:
-                await (self._start(job) if job.state == "queued" else self._finish(job))
+        # The queue may deliver a step twice, and two workers must not both begin a stage.
+        async with AsyncFileLock(self._store.folder(job.id) / ".lock"), self._counted(job, "run") as exhausted:
+            if not exhausted and self._store.read(job.id).state == job.state:
+                await (self._start(job) if job.state == "queued" else self._advance(job))
         if exhausted:
             raise InputError(f"{ATTEMPTS} workers died while they opened or summarised the run")
 
-    async def _image_step(self, job: Job, index: int) -> None:
-        runner = await self._runner(job)
-        if await asyncio.to_thread(runner.run.result, index):
+    async def _image_step(self, job: Job, number: int) -> None:
+        runner, stage, tasks = await self._work(job)
+        if number >= len(tasks) or await asyncio.to_thread(stage.is_done, runner.folder, number):
             return
-        async with self._counted(job, str(index)) as exhausted:
+        async with self._counted(job, str(number)) as exhausted:
             if exhausted:
-                result = await asyncio.to_thread(runner.fail, index, f"it ended a worker or model {ATTEMPTS} times")
+                cause = f"it ended a worker or model {ATTEMPTS} times"
+                result = await asyncio.to_thread(runner.fail, stage, number, tasks[number], cause)
             else:
-                result = await self._do(runner, index)
+                result = await _do(runner, stage, number, tasks[number])
         count_regions("job", result.regions)
-
-    async def _do(self, runner: Runner, index: int) -> ImageResult:
-        for _ in range(ATTEMPTS):
-            try:
-                return await runner.do(index)
-            except (UnavailableError, ModelError, OSError):
-                raise
-            except Exception as error:
-                cause = str(reported(error))
-        await _rule_out_outage(runner)
-        return await asyncio.to_thread(runner.fail, index, cause)
 
     async def _start(self, job: Job) -> None:
         self._opened.pop(job.id, None)
-        runner = await self._runner(job)
-        await asyncio.to_thread(runner.recheck)
-        progress, started = await asyncio.to_thread(runner.run.progress), time.time()
-        if job.id in self._opened:
-            self._opened[job.id].started = started
-        await self._change(job, state="running", started=started, done_before=progress.done, waiting=None)
+        folder, started = self._store.folder(job.id), time.time()
+        inputs = await asyncio.to_thread(Inputs.read, job.spec, folder, data_folder(self._settings))
+        # A model service may have come back with another model, which a pipeline of its own finds out.
+        snapshot, _ = await follow(folder, inputs, replace(self._pipeline), self._settings_of(job))
+        stage = await asyncio.to_thread(begin_stage, snapshot, True)
+        self._opened[job.id] = _Opened(started, source=inputs.source)
+        await self._change(job, state="running", started=started, done_before=stage.done, waiting=None)
 
-    async def _finish(self, job: Job) -> None:
-        run = await asyncio.to_thread(Run.open, self._store.folder(job.id))
-        if not await asyncio.to_thread(run.pending):
-            self._opened.pop(job.id, None)
-            await asyncio.to_thread(write_summary, run)
+    async def _advance(self, job: Job) -> None:
+        run = await asyncio.to_thread(self._open_run, job)
+        stage = Stage.read(run.folder)
+        if await asyncio.to_thread(stage.pending, run.folder):
+            return
+        snapshot = await asyncio.to_thread(run.last_snapshot)
+        if not (await asyncio.to_thread(begin_stage, snapshot, False)).tasks:
+            opened = self._opened.pop(job.id, None)
+            summary = await asyncio.to_thread(write_summary, Run(run.folder, snapshot=snapshot))
+            if opened and opened.runner:
+                opened.runner.replies.check(fewest=1)
+            check_outcome(summary)
             await self._change(job, state="done", waiting=None)
 
     async def _change(self, job: Job, **changes: Any) -> None:
         await asyncio.to_thread(self._store.change, job.id, [job.state], **changes)
 
-    async def _runner(self, job: Job) -> Runner:
+    def _open_run(self, job: Job) -> Run:
+        return Run.open(self._store.folder(job.id))
+
+    def _settings_of(self, job: Job) -> Settings:
+        return self._settings.model_copy(update=dict(job.defaults))
+
+    async def _work(self, job: Job) -> tuple[Runner, Stage, list[Task]]:
         """A dataset is opened once by each worker, and again after a resume."""
         opened = self._opened.get(job.id)
         if opened is None or opened.started != job.started:
             opened = self._opened[job.id] = _Opened(job.started)
         async with opened.lock:
-            if opened.source is None:
-                opened.source = await asyncio.to_thread(open_source, job.spec, data_folder(self._settings))
             if opened.runner is None:
-                folder, settings = self._store.folder(job.id), self._settings.model_copy(update=dict(job.defaults))
-                opened.runner = await Runner.start(folder, opened.source, replace(self._stack), settings)
-            return opened.runner
+                run, pipeline = await asyncio.to_thread(self._open_run, job), replace(self._pipeline)
+                opened.source = opened.source or LazySource(Address.of(job.spec, data_folder(self._settings)))
+                opened.runner = Runner(run.folder, run.settings, opened.source, pipeline, self._pixels)
+                opened.checked = False
+            runner, stage = opened.runner, Stage.read(opened.runner.folder)
+            if stage != opened.stage:
+                opened.stage, opened.tasks = stage, await asyncio.to_thread(read_tasks, runner.folder, stage)
+            # A migrated run has no tasks, nor one whose worker died as it began a stage. It finds what it has done.
+            if stage.tasks and not opened.tasks:
+                await self._change(job, state="queued")
+            elif not opened.checked:
+                await self._check_models(job, runner)
+                opened.checked = True
+            return runner, stage, opened.tasks
+
+    async def _check_models(self, job: Job, runner: Runner) -> None:
+        stored = runner.settings
+        now = await with_models(stored, stored.setup and stored.setup.method, runner.pipeline, self._settings_of(job))
+        if not now.asks_as(stored) or now.profile != stored.profile:
+            raise InputError("a model has changed since the job began: resume the job to go on with the new one")
 
     @asynccontextmanager
     async def _counted(self, job: Job, step: str) -> AsyncIterator[bool]:
@@ -180,14 +214,26 @@ class Stepper:
                     record.unlink(missing_ok=True)
 
 
+async def _do(runner: Runner, stage: Stage, number: int, task: Task) -> ImageResult:
+    for _ in range(ATTEMPTS):
+        try:
+            return await runner.do(stage, number, task)
+        except (UnavailableError, ModelError, InputError, OSError):
+            raise
+        except Exception as error:
+            cause = str(reported(error))
+    await _rule_out_outage(runner)
+    return await asyncio.to_thread(runner.fail, stage, number, task, cause)
+
+
 async def _rule_out_outage(runner: Runner) -> None:
     """A model that fails on a blank picture too is down, and no image is to blame."""
-    setup, vocabulary = runner.run.settings.setup, runner.run.settings.vocabulary
+    setup, vocabulary = runner.settings.setup, runner.settings.vocabulary
     try:
         if setup:
             whole = Region(box_xyxy=(0, 0, *BLANK.photo.size_wh))
-            await runner.stack.ground(BLANK.photo, [whole], vocabulary, setup.method, truths=[0])
+            await runner.pipeline.ground(BLANK.photo, [whole], vocabulary, setup.method, truths=[0])
         else:
-            await runner.stack.locate(BLANK.photo, ["a thing"])
+            await runner.pipeline.locate(BLANK.photo, ["a thing"])
     except Exception as error:
         raise UnavailableError(str(reported(error))) from None

@@ -18,6 +18,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from reground.jobs.status import JobStatus, State
 from reground.runs import Run, RunSpec
+from reground.runs.folder import is_run
 from reground_core.errors import InputError, UnavailableError, explain
 from reground_core.files import read_text, write_atomically
 from reground_core.http.observe import note
@@ -113,7 +114,7 @@ class JobStore:
     def run(self, id: str) -> Run | None:
         """None until a worker has started the job."""
         folder = self.folder(id)
-        return Run.open(folder) if Run.exists(folder) else None
+        return Run.open(folder) if is_run(folder) else None
 
     def status(self, job: Job, with_summary: bool = True) -> JobStatus:
         """A damaged folder shows as the job's error, and so hides no other job from a list."""
@@ -122,7 +123,7 @@ class JobStore:
         try:
             if run := self.run(job.id):
                 progress = run.progress()
-                status.done, status.total, status.failed = progress.done, progress.total, progress.failed
+                status.done, status.total, status.failed = progress.done, progress.total or job.total, progress.failed
             if job.state == "done" and with_summary:
                 status.summary = json.loads(read_text(self.root / job.id / "summary.json"))
         except (InputError, json.JSONDecodeError) as error:

@@ -1,112 +1,214 @@
-"""People's decisions about a run's regions: a log that only grows, so a crash loses none that was confirmed."""
+"""The decisions that stand for today's regions, and making new ones. Several people and processes may share a run."""
 
-import os
 import threading
-import time
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from filelock import FileLock
-from pydantic import BaseModel, Field, ValidationError
+import numpy as np
+from pydantic import ValidationError
 
-from reground.runs.folder import Run
-from reground.runs.records import RegionRecord
+from reground.runs.contents import NONE
+from reground.runs.decisions import LOG, Action, Decision, DecisionLog
+from reground.runs.matching import Matcher
+from reground.runs.snapshot import Snapshot
 from reground_core.errors import InputError, explain
-from reground_core.vocabulary import Category
+from reground_core.vocabulary import Category, plain
 
-Key = tuple[str, str]
+UNLABELLED = "unlabelled"
+"""The class that an export gives a region with no label."""
+SKIPPED, REMOVED = -2, -3
+"""In `Reviews.labels`, beside NONE for an open region."""
+ANY = "any"
 
 
-def key(image: str, region_id: int | str) -> Key:
-    return image, str(region_id)
+class ConflictError(InputError):
+    """Somebody has decided the region since the state that this decision was based on."""
+
+    status = 409
+
+    def __init__(self, row: int, standing: Decision) -> None:
+        said = repr(standing.label) if standing.label else "not an object"
+        super().__init__(f"{standing.author or 'somebody'} has decided this region meanwhile: {said}")
+        self.row, self.standing = row, standing
 
 
-class Decision(BaseModel):
-    """`accept` takes the model's label, and `change` any other, such as the given one that an audit doubts."""
+@dataclass(frozen=True)
+class Choice:
+    """What a person says of a region."""
 
-    image: str
-    region_id: int | str
-    action: Literal["accept", "change", "skip", "undo"]
-    label: str | None = Field(None, description="The label that the person stands by; None after a skip")
-    category: int | None = Field(None, description="Its place in the run's class list, if it is there")
-    time: float = Field(default_factory=time.time)
+    row: int
+    action: Action
+    label: int | str | None = None
+    """A place in `Reviews.classes`, or a name. A name that is not among them becomes a class."""
+    based_on: str | None = ANY
+    """The id of the decision that the person saw standing, or None if they saw none."""
+    id: str | None = None
+    """With an id of its own, a choice may be sent twice."""
 
 
 class Reviews:
-    """Keep one for a run: each call reads only what has been added since the last, by any process."""
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._matcher, self._log = snapshot, Matcher(snapshot), DecisionLog(snapshot.folder)
+        self._lock = threading.RLock()
+        vocabulary = snapshot.settings.vocabulary
+        self.classes: list[Category] = []
+        """The run's classes, and then those that decisions have added."""
+        self._named: dict[str, list[int]] = {}
+        for category in vocabulary.categories if vocabulary else ():
+            self._add_class(category)
+        self.labels = np.full(len(snapshot), NONE)
+        """For each region a place in `classes`, NONE, SKIPPED or REMOVED."""
+        self.events: list[tuple[int | None, Decision]] = []
+        """The whole log, each line with its region's row, or None if it fits none."""
+        self._places: dict[str, int] = {}
+        self._undone: set[str] = set()
+        self._history: dict[int, list[Decision]] = {}
+        self.catch_up()
 
-    def __init__(self, run: Run) -> None:
-        self._vocabulary = run.settings.vocabulary
-        self._file, self._lock_file = run.folder / "reviews.jsonl", run.folder / ".reviews.lock"
-        self._lock, self._offset = threading.RLock(), 0
-        self._history: dict[Key, list[Decision]] = {}
-
-    def decisions(self) -> dict[Key, Decision]:
-        """The one that stands for each region, by `key`."""
+    def catch_up(self) -> None:
+        """Take in what others have decided."""
         with self._lock:
-            self._catch_up()
-            return {place: history[-1] for place, history in self._history.items()}
+            for decision in self._log.read():
+                if decision.id not in self._places:
+                    self._apply(decision)
 
-    def accept(self, image: str, region: RegionRecord) -> Decision:
-        if region.label is None:
+    def standing(self, row: int) -> Decision | None:
+        """The region's last decision. A skip displaces no label, and a label that the dataset has changed wins."""
+        history = [made for made in self._history.get(row, ()) if made.id not in self._undone]
+        last = next((made for made in reversed(history) if made.action != "skip"), history[-1] if history else None)
+        return last if last and not self._is_overruled(row, last) else None
+
+    def decide(self, choices: Sequence[Choice], author: str) -> list[Decision]:
+        """All are saved, or none."""
+        if self._snapshot.settings.is_experiment:
+            raise InputError(f"{self._snapshot.folder} is an evaluation: review takes a run of `label` or `audit`")
+        with self._lock, self._log.lock:
+            self.catch_up()
+            made = [self._decision(choice, author) for choice in choices]
+            self._log.append([decision for decision in made if decision.id not in self._places])
+            self.catch_up()
+        return made
+
+    def undo(self, author: str, ids: Sequence[str] | None = None) -> list[Decision]:
+        """Take back these decisions of the author's, or else their last one. Nobody else's is touched."""
+        with self._lock, self._log.lock:
+            self.catch_up()
+            events = reversed(self.events) if ids is None else (self.events[at] for at in self._places_of(ids))
+            own = (made for _, made in events if made.author == author and made.action != "undo")
+            taken = [made for made in own if made.id not in self._undone][: 1 if ids is None else None]
+            self._log.append(
+                [
+                    Decision(image=made.image, region_id=made.region_id, action="undo", author=author, based_on=made.id)
+                    for made in taken
+                ]
+            )
+            self.catch_up()
+        return taken
+
+    def stranded(self) -> list[tuple[Decision, str]]:
+        """The decisions that are kept but not applied, each with the reason."""
+        last: dict[Any, tuple[int | None, Decision]] = {}
+        for row, made in self.events:
+            if made.action not in ("undo", "skip") and made.id not in self._undone:
+                last[(made.image, str(made.region_id), made.region.geometry) if row is None else row] = row, made
+        contents = self._snapshot.contents
+        return [
+            (made, "it fits no region" if row is None else f"the dataset now says {contents.given_name(row)!r}")
+            for row, made in last.values()
+            if row is None or self._is_overruled(row, made)
+        ]
+
+    def problems(self) -> list[str]:
+        lines = [f"line {number} of {LOG} is not a decision, and is left out" for number in self._log.unreadable]
+        for made, reason in self.stranded():
+            said = repr(made.label) if made.label else "not an object"
+            lines.append(f"{made.image}, region {made.region_id}: the decision {said} is not applied, since {reason}")
+        return lines
+
+    def describe(self, row: int) -> dict[str, Any] | None:
+        """The `review` of a result line."""
+        if not (made := self.standing(row)):
+            return None
+        listed = len(self._snapshot.settings.vocabulary or ())
+        category = int(self.labels[row]) if 0 <= self.labels[row] < listed else None
+        return {
+            "action": made.action,
+            "label": made.label,
+            "category": category,
+            "time": made.time,
+            "author": made.author,
+        }
+
+    def _places_of(self, ids: Sequence[str]) -> list[int]:
+        return [self._places[id] for id in ids if id in self._places]
+
+    def _decision(self, choice: Choice, author: str) -> Decision:
+        if choice.id in self._places:
+            return self.events[self._places[choice.id]][1]
+        row, contents, standing = choice.row, self._snapshot.contents, self.standing(choice.row)
+        label = self._category(choice.label, row) if choice.action in ("accept", "change") else None
+        if standing and standing.action != "skip" and choice.action != "skip":
+            agrees = standing.label == (label and label.name)
+            if choice.based_on not in (ANY, standing.id) and not agrees:
+                raise ConflictError(row, standing)
+        return Decision(
+            **({"id": choice.id} if choice.id else {}),
+            image=contents.images[contents.image_of[row]].name,
+            region_id=contents.ids[row],
+            action=choice.action,
+            label=label and label.name,
+            description=label.description if label and len(self._named.get(plain(label.name), ())) > 1 else None,
+            author=author,
+            based_on=standing and standing.id,
+            region=self._matcher.describe(row),
+        )
+
+    def _category(self, label: int | str | None, row: int) -> Category:
+        if label is None:
             raise InputError("this region has no answer to accept")
-        return self._add(image, region.region_id, "accept", region.label, region.category)
-
-    def change(self, image: str, region: RegionRecord, to: int | str) -> Decision:
-        """To a class's index, or to a name. A name that is not among the run's classes makes a new class."""
-        classes = self._vocabulary.categories if self._vocabulary else ()
-        if isinstance(to, int):
-            if not 0 <= to < len(classes):
-                raise InputError(f"the run has no class number {to}")
-            return self._add(image, region.region_id, "change", classes[to].name, to)
+        if not isinstance(label, str):
+            if not 0 <= label < len(self.classes):
+                raise InputError(f"the run has no class number {label}")
+            return self.classes[label]
         try:
-            name = Category(name=to).name
+            category = Category(name=label)
         except ValidationError as error:
             raise InputError(explain(error)) from None
-        places = [index for index, category in enumerate(classes) if category.name == name]
-        places = [region.given_category] if region.given_category in places else places
+        places = self._named.get(plain(category.name), [])
+        places = [place for place in places if self.classes[place].name == category.name] or places
+        places = [int(self._snapshot.given[row])] if self._snapshot.given[row] in places else places
         if len(places) > 1:
-            raise InputError(f"several classes are named {name!r}: choose one by its number")
-        return self._add(image, region.region_id, "change", name, places[0] if places else None)
+            raise InputError(f"several classes are named {category.name!r}: choose one by its number")
+        return self.classes[places[0]] if places else category
 
-    def skip(self, image: str, region: RegionRecord) -> Decision:
-        return self._add(image, region.region_id, "skip")
+    def _apply(self, decision: Decision) -> None:
+        if decision.action == "undo":
+            self._undone.update([decision.based_on] if decision.based_on in self._places else [])
+            row = self.events[self._places[decision.based_on]][0] if decision.based_on in self._places else None
+        elif (row := self._matcher.find(decision)) is not None:
+            self._history.setdefault(row, []).append(decision)
+        self._places[decision.id] = len(self.events)
+        self.events.append((row, decision))
+        if row is not None:
+            self.labels[row] = self._label(self.standing(row))
 
-    def undo(self, place: Key | None = None) -> Decision | None:
-        """Take back a region's last decision, or else the run's, and return it. The one before it stands again."""
-        with self._lock:
-            standing = self.decisions()
-            last = standing.get(place) if place else max(standing.values(), key=lambda made: made.time, default=None)
-            if last:
-                self._add(last.image, last.region_id, "undo")
-            return last
+    def _label(self, decision: Decision | None) -> int:
+        if decision is None or decision.label is None:
+            return NONE if decision is None else REMOVED if decision.action == "remove" else SKIPPED
+        places = self._named.get(plain(decision.label), [])
+        if len(places) > 1:
+            places = [place for place in places if self.classes[place].description == decision.description] or places
+            places = [place for place in places if self.classes[place].name == decision.label] or places
+        return places[0] if places else self._add_class(Category(name=decision.label))
 
-    def _add(
-        self, image: str, region_id: int | str, action: str, label: str | None = None, category: int | None = None
-    ) -> Decision:
-        decision = Decision(image=image, region_id=region_id, action=action, label=label, category=category)
-        with FileLock(self._lock_file), self._file.open("a+b") as file:
-            # A power cut may have left half a line.
-            file.seek(max(file.tell() - 1, 0))
-            start = b"" if file.read(1) in (b"", b"\n") else b"\n"
-            file.write(start + decision.model_dump_json(exclude_none=True).encode() + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        return decision
+    def _add_class(self, category: Category) -> int:
+        self._named.setdefault(plain(category.name), []).append(len(self.classes))
+        self.classes.append(category)
+        return len(self.classes) - 1
 
-    def _catch_up(self) -> None:
-        if not self._file.exists():
-            return
-        with self._file.open("rb") as file:
-            file.seek(self._offset)
-            for line in file:
-                if not line.endswith(b"\n"):
-                    break
-                self._offset += len(line)
-                try:
-                    decision = Decision.model_validate_json(line)
-                except ValidationError:
-                    continue
-                place = key(decision.image, decision.region_id)
-                history = self._history.pop(place, [])
-                if history := history[:-1] if decision.action == "undo" else [*history, decision]:
-                    self._history[place] = history
+    def _is_overruled(self, row: int, decision: Decision) -> bool:
+        now = self._snapshot.contents.given_name(row)
+        if now is None or now == decision.region.given:
+            return False
+        return plain(now) not in (UNLABELLED, plain(decision.region.given or ""), plain(decision.label or ""))

@@ -1,173 +1,196 @@
-"""Doing a run's images, one call each."""
+"""Doing the tasks of a stage, one call each."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
+from reground.evaluation import pointing
+from reground.evidence import Evidence
+from reground.pipeline import Pipeline
 from reground.results import RegionResult
-from reground.runs import pointing
-from reground.runs.folder import Locator, Run, RunSettings, claim, refuse_changes
+from reground.runs.contents import picture_key
+from reground.runs.evidence_store import evidence_key
+from reground.runs.flight import PixelBudget
+from reground.runs.geometry import shape_of
 from reground.runs.records import ImageResult, RegionRecord
-from reground.runs.source import Source
-from reground.stack import Stack
+from reground.runs.settings import RunSettings
+from reground.runs.snapshot import LazySource, evidence_store
+from reground.runs.work import Stage, Task, TaskRegion
 from reground_core.datasets import Annotation
-from reground_core.errors import InputError
-from reground_core.files import write_atomically
-from reground_core.images import Photo
-from reground_core.methods import Method
-from reground_core.settings import Settings
-from reground_core.views import BLANK
-from reground_core.vocabulary import plain
+from reground_core.encoders.likeness import likeness
+from reground_core.errors import InputError, ModelError
+from reground_core.images import Photo, load_photo, opened
+from reground_core.regions import Region, Shape
 
-ADE20K_SOM_ALPHA = 0.2
+# With so many regions asked about, and most of them without a usable reply, the model is broken.
+ENOUGH_TO_JUDGE = 20
+CHANGED = "it changed while the run was going: run the command again"
+
+Found = tuple[Annotation, Region] | None
 
 
-@dataclass(frozen=True)
+@dataclass
+class ReplyTally:
+    """A model that says nothing must never look like a clean dataset."""
+
+    asked: int = 0
+    unusable: int = 0
+    cause: str | None = None
+
+    def check(self, fewest: int = ENOUGH_TO_JUDGE) -> None:
+        if self.asked >= fewest and 2 * self.unusable > self.asked:
+            raise ModelError(
+                f"the model gave no usable reply for {self.unusable} of {self.asked} regions: {self.cause}"
+            )
+
+
+@dataclass
 class Runner:
-    run: Run
-    source: Source
-    stack: Stack
+    folder: Path
+    settings: RunSettings
+    source: LazySource
+    pipeline: Pipeline
+    pixels: PixelBudget = field(default_factory=PixelBudget)
+    replies: ReplyTally = field(default_factory=ReplyTally)
 
-    @classmethod
-    async def start(
-        cls, folder: Path, source: Source, stack: Stack, settings: Settings, shares_rounds: bool = False
-    ) -> Self:
-        """Load the models, then create the run or check that it is the same. Any number of workers may call it."""
-        method = None if source.pointing else choose_method(source, settings)
-        described = await asyncio.to_thread(_describe, folder, source, method)
-        described.shares_rounds = shares_rounds
-        if method is None:
-            # It loads the locator, and fails at once where there is none.
-            await stack.locate(BLANK.photo, ["a thing"])
-            own = {name: value for name, value in settings if name.startswith("locate_") and name != "locate_url"}
-            described.locator = Locator(verifier=await (stack.locator or stack.verifier).identify(), settings=own)
-        else:
-            plan = await stack.plan(method)
-            if not method.ranks and source.vocabulary:
-                await stack.mapper.identify()
-            described.setup, described.threshold, described.calibrated = plan.setup, plan.threshold, plan.calibrated
-            described.mapper_model = settings.mapper_model
-        run = await asyncio.to_thread(Run.create_or_resume, folder, described)
-        if problems := source.problems:
-            write_atomically(folder / "problems.txt", "\n".join([*problems, ""]).encode(errors="backslashreplace"))
-        else:
-            (folder / "problems.txt").unlink(missing_ok=True)
-        return cls(run, source, stack)
+    async def do(self, stage: Stage, number: int, task: Task) -> ImageResult:
+        """Do one task and store it. Bad input fails its image or region; any other error stores nothing."""
+        self.replies.check()
+        source = await asyncio.to_thread(self.source)
+        result = ImageResult(image=task.image, profile=self.settings.profile)
+        try:
+            entry = source.entry(task.image)
+            content, pixels = await asyncio.to_thread(lambda: _measured(source.read(entry), task.picture))
+            async with self.pixels.holding(pixels):
+                result.started = time.time()
 
-    def recheck(self) -> None:
-        """On a resume: refuse a finished image that has changed, and give those that failed whole another try."""
-        for header in self.run.headers():
-            header.check(self.source.entries[header.index].path)
-            if header.error:
-                self.run.forget(header.index)
+                def decode() -> tuple[Photo, list[Found]]:
+                    photo = load_photo(content, entry.declared_wh)
+                    result.size_wh, result.likeness = photo.size_wh, likeness(photo)
+                    found = {key: (item, region) for key, item, region in source.regions(entry)}
+                    return photo, [found.get(region.geometry) for region in task.regions]
 
-    async def do(self, index: int) -> ImageResult:
-        """Do one image and store it. Bad input fails its image or region; any other error stores nothing."""
-        result = ImageResult(index=index, image=self.source.entries[index].name, started=time.time())
-        if items := self.source.annotations(index):
-            try:
-                result.file, photo = await asyncio.to_thread(self.source.read, index)
-                result.size_wh = photo.size_wh
-                if self.source.pointing:
-                    result.phrases, result.equivalent, result.different = await pointing.play(self.stack, photo, items)
-                else:
-                    result.regions = await self._name(index, photo, items)
-            except InputError as error:
-                return await asyncio.to_thread(self.fail, index, str(error))
+                do = self._point if self.settings.kind == "pointing" else self._name
+                await do(result, task, *await asyncio.to_thread(decode))
+        except InputError as error:
+            return await asyncio.to_thread(self.fail, stage, number, task, str(error))
         result.seconds = time.time() - result.started
-        await asyncio.to_thread(self.run.store, result)
+        await asyncio.to_thread(stage.store, self.folder, number, task.new, result)
         return result
 
-    def fail(self, index: int, cause: str) -> ImageResult:
-        """Store an image with every region failed."""
-        result = ImageResult(index=index, image=self.source.entries[index].name, error=cause)
-        items = self.source.annotations(index)
-        if self.source.pointing:
-            result.phrases = [pointing.record(item, cause) for item in items]
+    def fail(self, stage: Stage, number: int, task: Task, cause: str) -> ImageResult:
+        """Store a task with every region failed."""
+        result = ImageResult(image=task.image, profile=self.settings.profile)
+        if self.settings.kind == "pointing":
+            source = self.source()
+            items = {item.id: item for item in source.entry(task.image).annotations}
+            result.phrases = [
+                pointing.record(items[region.id], cause).model_copy(update={"key": region.key})
+                for region in task.regions
+            ]
         else:
-            result.regions = [self._record(item, RegionResult(status="failed", error=cause)) for item in items]
-        self.run.store(result)
+            result.regions = [_record(region, _failure(cause)) for region in task.regions]
+        stage.store(self.folder, number, task.new, result)
         return result
 
-    async def _name(self, index: int, photo: Photo, items: list[Annotation]) -> list[RegionRecord]:
-        settings = self.run.settings
+    async def _point(self, result: ImageResult, task: Task, photo: Photo, found: Sequence[Found]) -> None:
+        if len(items := [pair[0] for pair in found if pair]) < len(found):
+            raise InputError(CHANGED)
+        result.phrases, result.equivalent, result.different = await pointing.play(self.pipeline, photo, items)
+        for record, region in zip(result.phrases, task.regions, strict=True):
+            record.key, record.computed = region.key, record.error is None
+
+    async def _name(self, result: ImageResult, task: Task, photo: Photo, found: Sequence[Found]) -> None:
+        settings, store = self.settings, evidence_store(self.folder, self.settings)
         assert settings.setup
-        regions = await asyncio.to_thread(self.source.regions, index, photo.size_wh)
-        labels = [self.source.given(item)[1] for item in items]
-        grounding = await self.stack.ground(
-            photo,
-            regions,
-            settings.vocabulary,
-            settings.setup.method,
-            truths=labels if settings.kind == "evaluate" else None,
-            given=labels if settings.kind == "audit" else None,
+        shapes = await asyncio.to_thread(lambda: [self._shape(pair, photo) for pair in found])
+        usable = [
+            (region, shape) for region, shape in zip(task.regions, shapes, strict=True) if isinstance(shape, Shape)
+        ]
+        keys = [evidence_key(region.key, settings.selection.boxes_only) for region, _ in usable]
+        stored = await asyncio.to_thread(store.read, task.picture, keys)
+        evidence = [Evidence(dict(stored[key].said), dict(stored[key].vectors)) for key in keys]
+
+        answers: Sequence[RegionResult] = []
+        if usable:
+            own, labels = [shape for _, shape in usable], [region.given_category for region, _ in usable]
+            if settings.features:
+                await self.pipeline.embed(photo, own, evidence, tuple(settings.features))
+            grounding = await self.pipeline.ground(
+                photo,
+                own,
+                settings.vocabulary,
+                settings.setup.method,
+                truths=labels if settings.kind == "evaluate" else None,
+                given=labels if settings.kind == "audit" else None,
+                evidence=evidence,
+                ask=[region.ask for region, _ in usable],
+            )
+            answers = grounding.regions
+        news = [_news(now, stored[key]) for key, now in zip(keys, evidence, strict=True)]
+        grown: dict[str, Evidence] = {}
+        for key, new in zip(keys, news, strict=True):
+            if new.said or new.vectors:
+                grown.setdefault(key, new).said.update(new.said)
+        if grown:
+            await asyncio.to_thread(store.add, task.picture, grown)
+
+        for (region, _), answer in zip(usable, answers, strict=True):
+            self._tally(region, answer)
+        named = (
+            _record(region, answer, computed=key in grown or (region.ask and answer.status == "failed"))
+            for (region, _), answer, key in zip(usable, answers, keys, strict=True)
         )
-        return [self._record(item, answer) for item, answer in zip(items, grounding.regions, strict=True)]
+        result.regions = [
+            next(named) if isinstance(shape, Shape) else _record(region, _failure(shape))
+            for region, shape in zip(task.regions, shapes, strict=True)
+        ]
 
-    def _record(self, item: Annotation, answer: RegionResult) -> RegionRecord:
-        given, place = self.source.given(item)
-        return RegionRecord(**dict(answer), region_id=item.id, area=item.area, given=given, given_category=place)
+    def _shape(self, found: Found, photo: Photo) -> Shape | str:
+        try:
+            return shape_of(found[1], photo.size_wh, self.settings.selection.boxes_only) if found else CHANGED
+        except InputError as error:
+            return str(error)
+
+    def _tally(self, region: TaskRegion, answer: RegionResult) -> None:
+        # A model whose replies never parse has been measured all the same.
+        measured = self.settings.is_experiment and any(text.strip() for turn in answer.rounds for text in turn.replies)
+        if region.ask:
+            self.replies.asked += 1
+            if answer.status == "failed" and not measured:
+                self.replies.unusable, self.replies.cause = self.replies.unusable + 1, answer.error
 
 
-def choose_method(source: Source, settings: Settings) -> Method:
-    method = source.spec.resolve(settings)
-    if method.has_oracle and source.spec.kind != "evaluate":
-        raise InputError("an oracle needs the true labels, so it goes with evaluate only")
-    if source.spec.kind == "audit" and (method.feedback != "verifier" or not method.rounds):
-        raise InputError("an audit needs the verifier and a round after the given label's: use the default method")
-    classes = source.dataset.vocabulary
-    is_ade20k = source.dataset.format == "ade20k" or (
-        classes is not None and len(classes) == 150 and plain(classes[0].name) == "wall"
+def _measured(content: bytes, picture: str) -> tuple[bytes, int]:
+    """The file with its number of pixels, none of which is decoded yet."""
+    if picture_key(content) != picture:
+        raise InputError(CHANGED)
+    with opened(content) as image:
+        return content, image.width * image.height
+
+
+def _news(now: Evidence, before: Evidence) -> Evidence:
+    return Evidence(
+        {key: value for key, value in now.said.items() if key not in before.said},
+        {key: value for key, value in now.vectors.items() if key not in before.vectors},
     )
-    alpha_given = source.spec.som_alpha is not None or settings.som_alpha is not None
-    if is_ade20k and "som" in (method.base, method.feedback_as) and not alpha_given:
-        return method.model_copy(update={"som_alpha": ADE20K_SOM_ALPHA})
-    return method
 
 
-def images_in_flight(settings: Settings) -> int:
-    """On a CPU, one image is decoded while the model has another. A GPU or a server wants more to batch."""
-    if settings.agent_url or settings.spec("agent").backend != "transformers":
-        return 8
-    if settings.device is None:
-        import torch
-
-        return 4 if torch.cuda.is_available() else 2
-    return 4 if settings.device.startswith("cuda") else 2
+def _failure(cause: str) -> RegionResult:
+    return RegionResult(status="failed", error=cause)
 
 
-async def work_through(indices: Iterable[int], do: Callable[[int], Awaitable[Any]], at_once: int) -> None:
-    """The first error stops the others, and is raised as it is."""
-    waiting = iter(indices)
-
-    async def work() -> None:
-        for index in waiting:
-            await do(index)
-
-    workers = [asyncio.create_task(work()) for _ in range(at_once)]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for worker in workers:
-            worker.cancel()
-
-
-def _describe(folder: Path, source: Source, method: Method | None) -> RunSettings:
-    """All that is known without a model, so that a wrong folder is refused before one is loaded."""
-    described = RunSettings(
-        kind=source.spec.kind,
-        dataset=source.data,
-        selection=source.selection,
-        images=len(source.entries),
-        regions=source.total,
-        left_out=source.left_out,
-        vocabulary=source.vocabulary,
+def _record(region: TaskRegion, answer: RegionResult, **more: Any) -> RegionRecord:
+    return RegionRecord(
+        **dict(answer),
+        **more,
+        region_id=region.id,
+        area=region.area,
+        key=region.key,
+        asked=region.asked,
+        given=region.given,
+        given_category=region.given_category,
     )
-    claim(folder)
-    if Run.exists(folder):
-        options = method.model_dump(exclude={"threshold"}) if method else {}
-        refuse_changes(folder, Run.open(folder).settings.facts(), described.facts() | options)
-    return described

@@ -7,9 +7,9 @@ from cachetools import LRUCache, cached
 from fastapi import APIRouter, FastAPI, HTTPException
 from fastapi.responses import PlainTextResponse
 
+from reground.evaluation.reports.page import render_page
+from reground.evaluation.reports.study import study
 from reground.jobs.store import JobStore
-from reground.reports.page import render_page
-from reground.reports.study import study
 from reground.web import page, photos
 from reground.web.review import Review
 from reground.web.routes import review_router

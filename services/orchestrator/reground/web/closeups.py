@@ -1,17 +1,18 @@
 """A region outlined in its surroundings, for a person to judge."""
 
 import threading
-from collections.abc import Sequence
 
 import numpy as np
 from cachetools import LRUCache, cached
 from PIL import Image, ImageDraw
 
-from reground.runs import ImageResult
+from reground.runs.snapshot import Snapshot
 from reground.web.photos import to_jpeg
 from reground.web.review import Review
 from reground_core import limits
-from reground_core.regions import Region, Shape, resolve
+from reground_core.errors import InputError
+from reground_core.images import Photo
+from reground_core.regions import Region, Shape
 
 SIZE_WH = 640, 480
 CONTEXT = 1.7
@@ -49,18 +50,19 @@ def close_up(pixels: Image.Image, shape: Shape, whole: bool = False) -> Image.Im
     return Image.fromarray(result)
 
 
-def region_jpeg(review: Review, number: int, whole: bool) -> bytes:
-    result, place = review.find(number)
-    pixels, regions = _decoded(review, result)
-    return to_jpeg(close_up(pixels, resolve(regions[place], pixels.size), whole))
+def region_jpeg(review: Review, row: int, whole: bool) -> bytes:
+    snapshot = review.run.state.snapshot
+    photo, regions = _decoded(snapshot, int(snapshot.contents.image_of[review.find(row)]))
+    if row not in regions:
+        raise InputError("the region has left the dataset")
+    return to_jpeg(close_up(photo.pixels, snapshot.shape(regions[row], photo), whole))
 
 
 @cached(
-    LRUCache(limits.IMAGE_PIXELS, getsizeof=lambda decoded: decoded[0].width * decoded[0].height),
-    key=lambda review, result: (review.key, result.index),
+    LRUCache(limits.IMAGE_PIXELS, getsizeof=lambda decoded: decoded[0].size_wh[0] * decoded[0].size_wh[1]),
+    key=lambda snapshot, image: (snapshot.folder, snapshot.contents.signature, image),
     condition=threading.Condition(),
 )
-def _decoded(review: Review, result: ImageResult) -> tuple[Image.Image, Sequence[Region]]:
+def _decoded(snapshot: Snapshot, image: int) -> tuple[Photo, dict[int, Region]]:
     """Once for a photo's regions, however many requests ask at the same moment."""
-    pixels = review.source.photo(result).pixels
-    return pixels, review.source.regions(result.index, pixels.size)
+    return snapshot.photo(image), snapshot.regions(image)

@@ -1,19 +1,23 @@
 """One run under review. A request names a region by its number, and never a path."""
 
-import hashlib
 import os
 import shlex
 import subprocess
-import threading
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+import numpy as np
+from pydantic import BaseModel, Field
 
-from reground.runs import Decision, ImageResult, RegionRecord, Reviews, Run, reopen
-from reground.runs.reviews import Key, key
-from reground.web.sheet import PLACES, Filter, Sheet
+from reground.results import Status
+from reground.runs import Run
+from reground.runs.contents import NONE
+from reground.runs.decisions import default_author
+from reground.runs.index import STATUSES
+from reground.runs.records import RegionRecord
+from reground.runs.reviews import SKIPPED
+from reground.runs.reviews import Choice as Made
+from reground.runs.settings import short_hash
 from reground_core.datasets.discovery import FORMATS
 from reground_core.errors import InputError
 
@@ -28,18 +32,24 @@ class Choice(BaseModel):
     label: str | None = None
 
 
+class Filter(BaseModel):
+    show: Literal["open", "skipped", "decided", "all"] = "open"
+    answer: Status | Literal["any", "differs"] = "any"
+    category: int | None = Field(None, ge=0, lt=2**31, description="As the given or the suggested class")
+    after: int | None = Field(None, ge=0, lt=2**53, description="The page starts after this region")
+    before: int | None = Field(None, ge=0, lt=2**53, description="The page ends before this region")
+    limit: int = Field(24, ge=1, le=200)
+
+
 class Review:
     def __init__(self, folder: Path, dataset: Path | None = None, images: Path | None = None) -> None:
         """`dataset` and `images` say where these have moved to since the run."""
-        self.run = Run.open(folder)
-        if self.run.settings.kind == "evaluate":
+        self.run = Run.open(folder, dataset, images)
+        if self.run.settings.is_experiment:
             raise InputError(f"{folder} is an evaluation: review takes a run of `label` or `audit`")
-        self.source = reopen(self.run, dataset, images)
-        self.reviews, self.sheet = Reviews(self.run), Sheet(self.run)
         # A decision that a browser still holds must never reach another run served at the same address.
-        self.key = hashlib.sha256(repr((folder.resolve(), self.run.settings.facts())).encode()).hexdigest()[:16]
+        self.key = short_hash(str(folder.resolve()), self.run.state.snapshot.contents.keys)
         self._moved = {"--dataset": dataset, "--images": images}
-        self._deciding = threading.Lock()
 
     def about(self) -> dict[str, Any]:
         settings = self.run.settings
@@ -48,81 +58,86 @@ class Review:
             "key": self.key,
             "kind": settings.kind,
             "calibrated": settings.calibrated,
-            "title": f"{'Audit of' if settings.kind == 'audit' else 'Labels for'} {self.source.dataset.path.name}",
+            "title": f"{'Audit of' if settings.kind == 'audit' else 'Labels for'} {self.run.address.path.name}",
             "classes": classes and [item.model_dump(include={"name", "description"}) for item in classes],
             "export": self._export_command(),
         }
 
     def page(self, wanted: Filter) -> dict[str, Any]:
-        finished, decisions = self.sheet.refresh(), self.reviews.decisions()
-        numbers, offset, matching = self.sheet.cut(wanted, decisions)
-        shown, following = numbers[: wanted.limit], numbers[wanted.limit :]
-        results = {index: self.run.result(index) for index in {number // PLACES for number in shown}}
+        state = self.run.refresh()
+        snapshot, answers, labels = state.snapshot, state.answers, state.reviews.labels
+        worth = np.nan_to_num(answers.doubt, nan=-1) if snapshot.settings.kind == "audit" else -answers.confidence
+        order = np.argsort(np.where(answers.status == STATUSES.index("failed"), np.inf, -worth), kind="stable")
+        shown = {"open": labels == NONE, "skipped": labels == SKIPPED, "decided": labels >= 0, "all": True}
+        keep = snapshot.answered & shown[wanted.show]
+        if wanted.answer == "differs":
+            keep &= (snapshot.given != answers.label) & (answers.label != NONE)
+        elif wanted.answer != "any":
+            keep &= answers.status == STATUSES.index(wanted.answer)
+        if wanted.category is not None:
+            keep &= (snapshot.given == wanted.category) | (answers.label == wanted.category)
+        matches, start = np.flatnonzero(keep[order]), 0
+        if (anchor := wanted.before if wanted.after is None else wanted.after) is not None:
+            rank = int(np.argmax(order == anchor))
+            before, through = np.searchsorted(matches, [rank, rank + 1]).tolist()
+            start = max(before - wanted.limit, 0) if wanted.after is None else through
+        rows = order[matches[start : start + 2 * wanted.limit]].tolist()
         return {
-            "regions": [_card(number, result, decisions) for number in shown if (result := results[number // PLACES])],
-            "following": [{"id": number, "image": number // PLACES} for number in following],
-            "offset": offset,
-            "matching": matching,
-            "finished": finished,
-            "counts": self._counts(decisions),
+            "regions": [self._card(row) for row in rows[: wanted.limit]],
+            "following": [{"id": row, "image": int(snapshot.contents.image_of[row])} for row in rows[wanted.limit :]],
+            "offset": start,
+            "matching": len(matches),
+            "finished": bool(snapshot.answered.all()),
+            "counts": self._counts(),
         }
 
-    def find(self, number: int) -> tuple[ImageResult, int]:
-        """A region's image, and its place there."""
-        index, place = divmod(number, PLACES)
-        result = self.run.result(index) if 0 <= index < self.run.settings.images else None
-        if result is None or place >= len(result.regions):
-            raise InputError(f"the run has no region number {number}")
-        return result, place
+    def find(self, row: int) -> int:
+        if not 0 <= row < len(self.run.state.snapshot):
+            raise InputError(f"the run has no region number {row}")
+        return row
 
-    def decide(self, number: int, choice: Choice | None) -> dict[str, int]:
+    def decide(self, row: int, choice: Choice | None) -> dict[str, int]:
         """Make `choice` the one that stands, or leave the region undecided. Sending it twice does no harm."""
-        result, place = self.find(number)
-        image, record = result.image, result.regions[place]
-        with self._deciding:
-            if choice is None:
-                while self.reviews.undo(key(image, record.region_id)):
-                    pass
-            elif choice.action == "accept":
-                self.reviews.accept(image, record)
-            elif choice.action == "skip":
-                self.reviews.skip(image, record)
-            else:
-                category, label = _given(record) if choice.action == "keep" else (choice.category, choice.label)
-                self.reviews.change(image, record, label or "" if category is None else category)
-        return self._counts(self.reviews.decisions())
+        state, author = self.run.state, default_author()
+        record = state.answers.record(self.find(row))
+        assert isinstance(record, RegionRecord)
+        if choice is None:
+            state.reviews.undo(author, [made.id for at, made in state.reviews.events if at == row])
+        else:
+            category, label = {
+                "accept": (record.category, record.label),
+                "keep": (record.given_category, record.given),
+            }.get(choice.action, (choice.category, choice.label))
+            action = "change" if choice.action == "keep" else choice.action
+            state.reviews.decide([Made(row, action, label if category is None else category)], author)
+        return self._counts()
 
-    def _counts(self, decisions: Mapping[Key, Decision]) -> dict[str, int]:
-        skipped = sum(made.action == "skip" for made in decisions.values())
-        return {"total": len(self.sheet), "decided": len(decisions) - skipped, "skipped": skipped}
+    def _counts(self) -> dict[str, int]:
+        state = self.run.state
+        decided, skipped = int((state.reviews.labels >= 0).sum()), int((state.reviews.labels == SKIPPED).sum())
+        return {"total": int(state.snapshot.answered.sum()), "decided": decided, "skipped": skipped}
 
     def _export_command(self) -> str:
-        dataset = self.source.dataset
-        out = f"reviewed{dataset.path.suffix}" if list(dataset.files) == [dataset.path] else "reviewed"
-        if not hasattr(FORMATS.get(dataset.format), "write"):
+        path = self.run.address.path
+        out = f"reviewed{path.suffix}" if path.suffix in (".json", ".xml") else "reviewed"
+        if not hasattr(FORMATS.get(self.run.settings.dataset.format), "write"):
             out = "reviewed.jsonl"
         moved = [text for flag, place in self._moved.items() if place for text in (flag, str(place))]
         words = ["reground", "export", str(self.run.folder), "--out", out, *moved]
         return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
-
-def _given(record: RegionRecord) -> tuple[int | None, str | None]:
-    return record.given_category, record.given
-
-
-def _card(number: int, result: ImageResult, decisions: Mapping[Key, Decision]) -> dict[str, Any]:
-    record = result.regions[number % PLACES]
-    made, choice = decisions.get(key(result.image, record.region_id)), None
-    if made:
-        kept = made.action == "change" and (made.category, made.label) == _given(record)
-        choice = Choice(action="keep" if kept else made.action, category=made.category, label=made.label)
-    return record.model_dump(include={"status", "confidence", "doubt", "error"}) | {
-        "id": number,
-        "image": result.image,
-        # As text, since JavaScript rounds long numbers.
-        "region_id": str(record.region_id),
-        "given": record.given and {"category": record.given_category, "label": record.given},
-        "suggested": record.label and {"category": record.category, "label": record.label},
-        "alternatives": record.alternatives[:NUMBER_KEYS],
-        "decision": choice,
-    }
+    def _card(self, row: int) -> dict[str, Any]:
+        line, choice = self.run.state.line(row), None
+        given = line["given"] and {"category": line["given_category"], "label": line["given"]}
+        if made := line.get("review"):
+            named = {"category": made["category"], "label": made["label"]}
+            choice = {"action": "keep" if made["action"] == "change" and named == given else made["action"], **named}
+        return {name: line[name] for name in ("image", "status", "confidence", "doubt", "error")} | {
+            "id": row,
+            # As text, since JavaScript rounds long numbers.
+            "region_id": str(line["region_id"]),
+            "given": given,
+            "suggested": line["label"] and {"category": line["category"], "label": line["label"]},
+            "alternatives": line["alternatives"][:NUMBER_KEYS],
+            "decision": choice,
+        }

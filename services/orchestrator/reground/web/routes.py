@@ -11,10 +11,8 @@ from fastapi import APIRouter, Body, Depends, Query, Response
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 
-from reground.runs.export import export_lines
 from reground.web.closeups import region_jpeg
-from reground.web.review import Choice, Review
-from reground.web.sheet import Filter
+from reground.web.review import Choice, Filter, Review
 from reground_core.errors import UnavailableError
 
 PAINTERS = 3
@@ -55,7 +53,7 @@ def review_router(find: Callable[[str], Review]) -> APIRouter:
     @routes.get("/results")
     def results(review: Annotated[Review, Depends(found)]) -> FileResponse:
         scratch = tempfile.TemporaryDirectory()
-        export_lines(review.run, file := Path(scratch.name, "results.jsonl"))
+        review.run.export(file := Path(scratch.name, "results.jsonl"))
         return FileResponse(file, media_type="application/x-ndjson", background=BackgroundTask(scratch.cleanup))
 
     return routes

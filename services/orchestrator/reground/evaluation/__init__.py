@@ -1,0 +1,1 @@
+"""Figures from runs: metrics, grids, the pointing game, calibration and reports."""

@@ -1,0 +1,110 @@
+"""A few regions of a run, with pictures of what each model saw."""
+
+import base64
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from reground.evaluation.reports.study import Study
+from reground.evaluation.table import Table
+from reground.runs.records import PhraseRecord, RegionRecord
+from reground_core.errors import InputError
+from reground_core.images import Photo
+from reground_core.marks import Mark
+from reground_core.regions import Shape
+from reground_core.views import View, ViewKind
+
+SIDE = 288
+OF_EACH_KIND = 2
+IN_A_LIST = 6
+
+
+@dataclass(frozen=True)
+class Example:
+    why: str
+    image: str
+    record: RegionRecord | PhraseRecord
+    overview: str
+    """A data URL, as are the `views`."""
+    views: dict[ViewKind, str]
+
+
+def examples(study: Study) -> Iterator[Example]:
+    table, snapshot = study.table, study.state.snapshot
+    if not study.pictures or not len(table):
+        return
+    # Of pooled seeds, the first one's rows are those of `study.run`.
+    rows_in_run = np.flatnonzero(snapshot.answered)
+    free = np.arange(len(table)) < len(rows_in_run)
+    # A region that failed after a model had replied has a dialogue worth seeing.
+    free &= (table["failed"] == 0) | (table["calls 0"] > 0 if study.run.settings.setup else False)
+    for why, rows, count in _kinds(table):
+        for row in rows[free[rows]][:count]:
+            free[row] = False
+            # A picture that has gone takes nothing from the figures.
+            with suppress(InputError):
+                yield _example(why, study, int(rows_in_run[row]))
+
+
+def _kinds(table: Table) -> Iterator[tuple[str, np.ndarray, int]]:
+    """Rows in a fixed random order, so that the examples are not picked for their looks."""
+    shuffled, right = np.random.default_rng(0).permutation(len(table)), table["right"] > 0
+    if table.settings.kind == "pointing":
+        yield from ((why, shuffled[fits[shuffled]], IN_A_LIST) for why, fits in (("hit", right), ("miss", ~right)))
+        return
+    first, verified = table["right 0"] > 0, table["verified"] > 0
+    kinds = {"verified": verified, "not verified": ~verified}
+    if table.settings.kind == "audit":
+        yield "among the likeliest errors", np.argsort(-table["doubt"], kind="stable"), IN_A_LIST
+        kinds = {"label confirmed": verified & right}
+    elif table.settings.kind == "evaluate":
+        kinds = {
+            "wrong to right": ~first & right,
+            "right to wrong": first & ~right,
+            "right at once": first & right,
+            "verified but wrong": verified & ~right,
+            "stayed wrong": ~first & ~right & ~verified,
+        }
+    yield from ((why, shuffled[fits[shuffled]], OF_EACH_KIND) for why, fits in kinds.items())
+
+
+def _example(why: str, study: Study, row: int) -> Example:
+    snapshot = study.state.snapshot
+    image, record = int(snapshot.contents.image_of[row]), study.state.answers.record(row)
+    photo, name, first = snapshot.photo(image), snapshot.contents.images[image].name, snapshot.contents.starts[image]
+    if isinstance(record, PhraseRecord):
+        return Example(why, name, record, _url(_pointed(photo, record)), {})
+    shapes: dict[int, Shape] = {}
+    for other, region in snapshot.regions(image).items():
+        with suppress(InputError):
+            shapes[other - first] = snapshot.shape(region, photo)
+    if (place := row - first) not in shapes:
+        raise InputError("the region has left the dataset")
+    marks = tuple(Mark(text=str(index + 1), shape=shape) for index, shape in shapes.items())
+    alpha = study.run.settings.setup.method.som_alpha if study.run.settings.setup else 0
+    kinds = {
+        kind for turn in record.rounds for kind in (turn.agent_view, *(check.view for check in turn.checks)) if kind
+    }
+    views = {kind: _url(View(photo, kind, shapes[place], marks, alpha).render(SIDE)) for kind in kinds}
+    overview = View(photo, "som", marks=(Mark(text=str(place + 1), shape=shapes[place]),), alpha=0.3).render(SIDE)
+    return Example(why, name, record, _url(overview), views)
+
+
+def _pointed(photo: Photo, record: PhraseRecord) -> Image.Image:
+    picture = View(photo, "photo").render(SIDE)
+    draw, scale = ImageDraw.Draw(picture), np.divide(picture.size, photo.size_wh)
+    for box_xyxy in record.boxes_xyxy:
+        draw.rectangle((np.sort(np.reshape(box_xyxy, (2, 2)), 0) * scale).ravel().tolist(), outline="lime", width=2)
+    if record.point_xy:
+        draw.circle(np.multiply(record.point_xy, scale).tolist(), 6, "red", "white", 2)
+    return picture
+
+
+def _url(picture: Image.Image) -> str:
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=82)
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

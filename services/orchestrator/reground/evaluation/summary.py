@@ -1,0 +1,107 @@
+"""`summary.json`, `suspects.csv` and `problems.txt`. All can be made again from the stored results."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from reground.evaluation.metrics import confusions, measure
+from reground.evaluation.table import NONE, Table
+from reground.runs.planning import computed
+from reground.runs.run import Run, RunState
+from reground.runs.settings import short_hash
+from reground.runs.spreadsheets import to_csv
+from reground_core.errors import InputError
+from reground_core.files import read_text, write_atomically
+
+LISTED_ERRORS = 10
+COUNTS = ("calls", "input_tokens", "output_tokens", "replies", "unparsed_replies", "unparsed_verdicts")
+
+
+def tabulate(*seeds: RunState) -> Table:
+    snapshot, results = seeds[0].snapshot, chain.from_iterable(state.results() for state in seeds)
+    return Table.of(snapshot.settings, results, len(seeds), snapshot.contents.annotations_sha256)
+
+
+def summarise(*seeds: RunState, table: Table | None = None) -> dict[str, Any]:
+    """Of the regions that have answers so far. Several runs are pooled as seeds of one experiment."""
+    table, state = tabulate(*seeds) if table is None else table, seeds[0]
+    snapshot, settings = state.snapshot, state.snapshot.settings
+    # A migrated run knows only its finished images until its dataset is read again.
+    known = any(snapshot.contents.geometries) or Run(snapshot.folder, snapshot=snapshot).progress().complete
+    summary = {
+        "kind": "evaluate" if settings.is_experiment else settings.kind,
+        "complete": known and all(seed.snapshot.answered.all() for seed in seeds),
+        "seeds": table.seeds,
+        "images": len(table.images),
+        "regions": len(table),
+        "computed": sum(computed(seed.snapshot) for seed in seeds),
+        "failed": table.statuses["failed"],
+        "left_out": snapshot.contents.left_out,
+        "problems": len(state.problems()),
+        "seconds": _covered([(file.started, file.seconds) for seed in seeds for file in seed.snapshot.index.files]),
+        "shares_rounds": settings.shares_rounds,
+        **dict.fromkeys(("accuracy", "macro_accuracy", "accuracy_by_round")),
+        "statuses": dict(table.statuses),
+        "errors": dict(table.errors.most_common(LISTED_ERRORS)),
+    }
+    if settings.setup:
+        summary |= {
+            "threshold": settings.threshold,
+            "calibrated": settings.calibrated,
+            "feedback_source": settings.setup.method.feedback,
+        }
+        summary |= {name: table.counts[name] for name in COUNTS} | state.answers.figures()
+    if settings.kind == "audit":
+        summary |= {"suspects": int((table["doubt"] > 0.5).sum()), "confusions": confusions(table)}
+    return summary | measure(table)
+
+
+def write_summary(run: Run) -> dict[str, Any]:
+    """Where nothing has changed since it was last written, no result is read."""
+    state, folder = run.state, run.folder
+    snapshot = state.snapshot
+    basis = short_hash(run.settings, snapshot.contents.signature, len(snapshot.index.files), len(state.reviews.events))
+    summary: dict[str, Any] = {}
+    with suppress(InputError, ValueError, TypeError):
+        summary = dict(json.loads(read_text(folder / "summary.json"))) | {"computed": computed(snapshot)}
+    if summary.get("basis") != basis or (run.settings.kind == "audit" and not (folder / "suspects.csv").exists()):
+        table = tabulate(state)
+        summary = summarise(state, table=table) | {"basis": basis}
+        if run.settings.kind == "audit":
+            write_atomically(folder / "suspects.csv", _suspects(table))
+    if problems := state.problems():
+        write_atomically(folder / "problems.txt", "\n".join([*problems, ""]))
+    else:
+        (folder / "problems.txt").unlink(missing_ok=True)
+    write_atomically(folder / "summary.json", json.dumps(summary, indent=1, allow_nan=False))
+    return summary
+
+
+def _covered(spans: Sequence[tuple[float, float]]) -> float:
+    """The time during which any image was being worked on, from each one's start and length."""
+    total = reached = 0.0
+    for start, seconds in sorted(spans):
+        total += max(start + seconds - max(start, reached), 0)
+        reached = max(reached, start + seconds)
+    return total
+
+
+def _suspects(table: Table) -> str:
+    """Likeliest error first; regions that could not be checked come last, with no score."""
+    doubt, images = table["doubt"], table["image"]
+    given, answer = (["" if i == NONE else table.names[i] for i in table[name]] for name in ("given", "answer"))
+    rows = (
+        (
+            table.images[images[i]],
+            table.region_ids[i],
+            given[i],
+            answer[i],
+            "" if np.isnan(doubt[i]) else float(doubt[i]),
+        )
+        for i in np.argsort(-doubt, kind="stable")
+    )
+    return to_csv(("image", "region_id", "given", "suggested", "score"), rows)

@@ -1,0 +1,188 @@
+"""Bringing a run's folder up to date with its dataset, its classes and its models, before any work is done."""
+
+import asyncio
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from filelock import FileLock
+
+from reground.pipeline import Pipeline
+from reground.runs.classes import choose_classes
+from reground.runs.contents import CONTENTS, Contents, read_contents
+from reground.runs.folder import SETTINGS, check_free, is_run, load
+from reground.runs.index import FAILED, Index
+from reground.runs.migration import open_settings
+from reground.runs.settings import DatasetPlace, LocatingSetup, RunSettings
+from reground.runs.snapshot import NAMES, LazySource, Snapshot
+from reground.runs.source import Address, Source
+from reground.runs.spec import RunSpec
+from reground.runs.work import results_folder
+from reground_core.errors import InputError
+from reground_core.files import write_atomically
+from reground_core.methods import Method
+from reground_core.settings import Settings
+from reground_core.vocabulary import Vocabulary, plain
+
+ADE20K_SOM_ALPHA = 0.2
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that is known of a run without a model, so that a wrong request is refused before one is loaded."""
+
+    spec: RunSpec
+    source: LazySource
+    contents: Contents
+    vocabulary: Vocabulary | None
+
+    @classmethod
+    def read(cls, spec: RunSpec, folder: Path, root: Path | None = None) -> Self:
+        address = Address.of(spec, root)
+        earlier = _stored_contents(folder) if is_run(folder) and open_settings(folder) else None
+        if earlier and earlier.is_current(address):
+            return cls(spec, LazySource(address), earlier, choose_classes(spec, address, earlier.classes))
+        source = Source.open(address)
+        vocabulary = check_source(spec, source)
+        return cls(spec, LazySource(address, source), read_contents(source, earlier), vocabulary)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """In regions, against the run as it was."""
+
+    kept: int
+    added: int
+    dropped: int
+    settings: list[str]
+
+
+def check_source(spec: RunSpec, source: Source) -> Vocabulary | None:
+    """The run's classes. A run that could do nothing is refused."""
+    vocabulary = choose_classes(spec, source.address, source.dataset.vocabulary)
+    if not source.total:
+        causes = ", ".join(f"{count:,} {cause}" for cause, count in source.left_out.items())
+        raise InputError(
+            f"the selected images of {source.dataset.path} have no regions{causes and f' (left out: {causes})'}"
+        )
+    return vocabulary
+
+
+def choose_method(spec: RunSpec, settings: Settings, format: str, classes: Vocabulary | None) -> Method:
+    """`format` and `classes` are the dataset's."""
+    method = spec.resolve(settings)
+    method.check_oracle(truths_known=spec.kind == "evaluate")
+    if spec.kind == "audit" and not method.fast and (method.feedback != "verifier" or not method.rounds):
+        raise InputError("an audit needs the verifier and a round after the given label's: use the default method")
+    is_ade20k = format == "ade20k" or (classes is not None and len(classes) == 150 and plain(classes[0].name) == "wall")
+    alpha_given = spec.som_alpha is not None or settings.som_alpha is not None
+    if is_ade20k and "som" in (method.base, method.feedback_as) and not alpha_given:
+        return method.model_copy(update={"som_alpha": ADE20K_SOM_ALPHA})
+    return method
+
+
+async def follow(
+    folder: Path, inputs: Inputs, pipeline: Pipeline, settings: Settings, shares_rounds: bool = False
+) -> tuple[Snapshot, Changes | None]:
+    """Create the run, or record what has changed. It loads no model but the one that reads new class names."""
+    check_free(folder)
+    spec, address, contents = inputs.spec, inputs.source.address, inputs.contents
+    now = RunSettings(
+        kind=address.kind,
+        dataset=DatasetPlace(path=address.path, images=address.images, root=address.root, format=contents.format),
+        selection=address.selection,
+        vocabulary=inputs.vocabulary,
+        examples=spec.examples,
+        precision=spec.precision,
+        shares_rounds=shares_rounds,
+    )
+    method = None if now.kind == "pointing" else choose_method(spec, settings, contents.format, contents.classes)
+    now = await with_models(now, method, pipeline, settings)
+    snapshot, changes = await asyncio.to_thread(_record, folder, now, inputs)
+    names = results_folder(folder, now.questions) / NAMES
+    if now.features and now.vocabulary and not names.exists():
+        np.save(content := io.BytesIO(), await pipeline.name_vectors(now.vocabulary))
+        names.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(names, content.getvalue())
+    return snapshot, changes
+
+
+async def with_models(run: RunSettings, method: Method | None, pipeline: Pipeline, settings: Settings) -> RunSettings:
+    """With the identities of the models that would answer now."""
+    if method is None:
+        own = {name: value for name, value in settings if name.startswith("locate_") and name != "locate_url"}
+        verifier = await (pipeline.locator or pipeline.verifier).identify()
+        return run.model_copy(update={"locator": LocatingSetup(verifier=verifier, settings=own)})
+    plan = await pipeline.plan(method, run.vocabulary)
+    learns = not run.is_experiment or run.examples
+    return run.model_copy(
+        update={
+            "setup": plan.setup,
+            "threshold": plan.threshold,
+            "calibrated": plan.calibrated,
+            "profile": plan.profile,
+            "mapper_model": settings.mapper_model,
+            "features": await pipeline.mapper.features() if learns else {},
+        }
+    )
+
+
+def _record(folder: Path, now: RunSettings, inputs: Inputs) -> tuple[Snapshot, Changes | None]:
+    contents, changes = inputs.contents, None
+    before = open_settings(folder) if is_run(folder) else None
+    earlier = _stored_contents(folder) if before else None
+    now.questions = before.questions if before and now.asks_as(before) else now.name_questions()
+    snapshot = Snapshot(folder, now, contents, Index.open(folder, now.questions), inputs.source)
+    if before:
+        differences = _differences(before.choices(), now.choices())
+        is_experiment = before.is_experiment or now.is_experiment
+        differences += _changed_inputs(folder, before, earlier, inputs) if is_experiment and earlier else []
+        if is_experiment and differences:
+            raise InputError(
+                f"{folder} is a run with other settings or inputs: {', '.join(differences)}; choose another --out"
+            )
+        dropped = earlier.lost_to(contents) if earlier else 0
+        kept = len(earlier or ()) - dropped
+        changes = Changes(kept, len(contents) - kept, dropped, differences)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".settings.lock"):
+        if now != before:
+            write_atomically(folder / SETTINGS, now.model_dump_json(indent=1))
+        if earlier is None or earlier.signature != contents.signature:
+            write_atomically(folder / CONTENTS, contents.model_dump_json())
+    return snapshot, changes
+
+
+def _stored_contents(folder: Path) -> Contents | None:
+    file = folder / CONTENTS
+    return load(file, Contents, "delete it, and run the command again") if file.exists() else None
+
+
+def _differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    return [
+        f"{name} (was {before[name]!s:.80}, now {now[name]!s:.80})"
+        for name in before
+        if name in now and before[name] != now[name]
+    ]
+
+
+def _changed_inputs(folder: Path, before: RunSettings, earlier: Contents, inputs: Inputs) -> list[str]:
+    """An image that failed whole may have been mended."""
+    contents = inputs.contents
+    if earlier.annotations_sha256 != contents.annotations_sha256:
+        return ["the annotations have changed"]
+    if before.selection != inputs.source.address.selection:
+        return []
+    # A migrated run lists only its finished images.
+    if any(earlier.geometries) and len(earlier.images) != len(contents.images):
+        return ["the list of images has changed"]
+    stored = Snapshot(folder, before, earlier, Index.open(folder, before.questions), inputs.source).stored
+    measured = np.unique(earlier.image_of[stored["status"] != FAILED])
+    return [
+        f"the image {earlier.images[at].name} has changed"
+        for at in measured
+        if (name := earlier.images[at].name) not in contents.by_name
+        or earlier.images[at].picture != contents.images[contents.by_name[name]].picture
+    ][:3]

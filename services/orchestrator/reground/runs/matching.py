@@ -1,0 +1,147 @@
+"""Which of today's regions a decision is about. Where there is any doubt, it is about none."""
+
+from collections import defaultdict
+from contextlib import suppress
+from functools import cached_property
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from reground.runs.contents import Contents
+from reground.runs.decisions import Decision, Whereabouts
+from reground.runs.geometry import overlaps
+from reground.runs.snapshot import Snapshot
+from reground_core.encoders.likeness import likeness, same_picture
+from reground_core.errors import InputError
+from reground_core.vocabulary import plain
+
+# A moved box overlaps its old place by this much, and by MARGIN more than any rival does.
+SAME_BOX, MARGIN = 0.65, 0.15
+LARGEST_GROWTH = 1.6
+NEIGHBOURLY, NEIGHBOURS = 0.3, 16
+
+
+def whereabouts(contents: Contents, row: int, size_wh: tuple[int, int] | None, looks: int | None) -> Whereabouts:
+    image = int(contents.image_of[row])
+    rows, picture = contents.rows(image), contents.images[image].picture
+    shared = overlaps(contents.boxes_xyxy[rows.start : rows.stop], contents.boxes_xyxy[row])
+    near = [rows[place] for place in np.argsort(-shared)[: (shared > NEIGHBOURLY).sum()]]
+    geometry = contents.geometries[row]
+    twins = [other for other in rows if geometry and contents.geometries[other] == geometry]
+    others = [other for other in near if other != row and other not in twins][:NEIGHBOURS]
+    return Whereabouts(
+        picture=picture,
+        likeness=looks,
+        size_wh=size_wh,
+        copies=len(contents.by_picture[picture]) if picture else 1,
+        geometry=geometry,
+        box_xyxy=contents.boxes_xyxy[row].tolist(),
+        area=contents.areas[row],
+        given=contents.given_name(row),
+        twins=[contents.ids[twin] for twin in twins] if len(twins) > 1 else [],
+        neighbours=[(contents.geometries[other], contents.boxes_xyxy[other].tolist()) for other in others],
+    )
+
+
+class Matcher:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._contents = snapshot, snapshot.contents
+        self._geometries: dict[int, dict[str, list[int]]] = {}
+        self._appearances: dict[int, tuple[tuple[int, int] | None, int | None]] = {}
+
+    def describe(self, row: int) -> Whereabouts:
+        return whereabouts(self._contents, row, *self._appearance(int(self._contents.image_of[row])))
+
+    def find(self, decision: Decision) -> int | None:
+        if (image := self._image(decision)) is None:
+            return None
+        was, contents = decision.region, self._contents
+        if not was.geometry:
+            # A migrated decision knows its region by id, area and, if it was resolved, box.
+            for row in contents.rows(image):
+                if (str(contents.ids[row]), contents.areas[row]) == (str(decision.region_id), was.area) and (
+                    not any(was.box_xyxy) or overlaps(contents.boxes_xyxy[row], was.box_xyxy)[0] > 0.5
+                ):
+                    return row
+        elif self._scale(was, image) == (1, 1) and (rows := self._by_geometry(image).get(was.geometry)):
+            return rows[0] if len(rows) == 1 and not was.twins else self._twin(decision, rows)
+        return None if was.twins else self._moved(was, image)
+
+    def _image(self, decision: Decision) -> int | None:
+        was, contents = decision.region, self._contents
+        namesake, copies = contents.by_name.get(decision.image), contents.by_picture.get(was.picture, [])
+        if namesake is not None and (not was.picture or contents.images[namesake].picture == was.picture):
+            return namesake
+        if was.picture and len(copies) == was.copies:
+            name = PurePosixPath(decision.image).name
+            moved = [at for at in copies if was.copies == 1 or PurePosixPath(contents.images[at].name).name == name]
+            if len(moved) == 1:
+                return moved[0]
+        # Saved anew, perhaps as another type of file or in another folder.
+        named = [namesake] if namesake is not None else self._by_stem.get(PurePosixPath(decision.image).stem, [])
+        if was.likeness is None or (namesake is None and was.copies > 1):
+            return None
+        same = [at for at in named if (now := self._appearance(at)[1]) is not None and same_picture(was.likeness, now)]
+        return same[0] if len(same) == 1 else None
+
+    def _twin(self, decision: Decision, rows: list[int]) -> int | None:
+        """Among regions of one geometry: by id while the ids are as they were, and otherwise by label."""
+        contents, was = self._contents, decision.region
+        ids, labels = [str(contents.ids[row]) for row in rows], {plain(was.given or ""), plain(decision.label or "-")}
+        fitting = [row for row in rows if plain(contents.given_name(row) or "") in labels]
+        known = set(map(str, was.twins or [decision.region_id]))
+        if str(decision.region_id) in ids and (known <= set(ids) or known >= set(ids)):
+            row = rows[ids.index(str(decision.region_id))]
+            if row in fitting:
+                return row
+        if len(rows) < len(was.twins):
+            return None
+        unchanged = [row for row in rows if contents.given_name(row) == was.given]
+        if len(unchanged) == len(rows) == len(was.twins):
+            # Nothing tells them apart but their order.
+            return rows[[str(id) for id in was.twins].index(str(decision.region_id))]
+        return fitting[0] if len(fitting) == 1 else None
+
+    def _moved(self, was: Whereabouts, image: int) -> int | None:
+        contents, scale = self._contents, np.tile(self._scale(was, image), 2)
+        unmoved = {geometry for geometry, _ in was.neighbours if geometry}
+        rows = [row for row in contents.rows(image) if contents.geometries[row] not in unmoved]
+        if not rows:
+            return None
+        shared = overlaps(contents.boxes_xyxy[rows], was.box_xyxy * scale)
+        best, *others = np.argsort(-shared)[:2]
+        row, present = rows[best], self._by_geometry(image)
+        gone = [box_xyxy * scale for geometry, box_xyxy in was.neighbours if geometry not in present or not geometry]
+        rival = max([0, *shared[others], *overlaps(np.array(gone), contents.boxes_xyxy[row])])
+        areas = sorted([contents.areas[row], was.area * scale[0] * scale[1]])
+        return row if shared[best] >= max(SAME_BOX, rival + MARGIN) and areas[1] <= LARGEST_GROWTH * areas[0] else None
+
+    def _scale(self, was: Whereabouts, image: int) -> tuple[float, float]:
+        if was.picture in ("", self._contents.images[image].picture):
+            return 1, 1
+        size_wh = self._appearance(image)[0]
+        return (size_wh[0] / was.size_wh[0], size_wh[1] / was.size_wh[1]) if size_wh and was.size_wh else (1, 1)
+
+    def _appearance(self, image: int) -> tuple[tuple[int, int] | None, int | None]:
+        """The size and likeness. Only an image that the run has not seen is decoded."""
+        if image not in self._appearances:
+            self._appearances[image] = self._snapshot.appearance(image)
+            if self._appearances[image][1] is None:
+                with suppress(InputError):
+                    photo = self._snapshot.photo(image)
+                    self._appearances[image] = photo.size_wh, likeness(photo)
+        return self._appearances[image]
+
+    def _by_geometry(self, image: int) -> dict[str, list[int]]:
+        if image not in self._geometries:
+            found = self._geometries[image] = {}
+            for row in self._contents.rows(image):
+                found.setdefault(self._contents.geometries[row], []).append(row)
+        return self._geometries[image]
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[int]]:
+        stems = defaultdict(list)
+        for index, image in enumerate(self._contents.images):
+            stems[PurePosixPath(image.name).stem].append(index)
+        return stems
