@@ -197,3 +197,17 @@ def test_a_log_that_was_edited_or_torn_loses_nothing_in_silence(reviews):
     assert len(decided()) == 4
     assert held.problems() == reviews().problems() == ["line 4 of reviews.jsonl is not a decision, and is left out"]
     assert json.loads(log.read_text("utf-8-sig").splitlines()[-1])["author"] == "ann"
+
+
+def test_examples_give_the_classes_and_stay_with_the_run(reground):
+    coco(), coco("known", images=1)
+    reground("label", DATASET, "--examples", "known/annotations.json", "--out", "run")
+    shutil.rmtree("known")
+    run = Run.open("run")
+    assert [line["label"] for line in run.lines()] == CLASSES * 3
+    assert run.state.snapshot.examples.labels.tolist() == [0, 1, 2, 3]
+    run.decide("1.png", 11, "lime"), run.remove("2.png", 20)
+    assert [(item.category and item.category.name, len(item.vectors)) for item in run.examples()] == [
+        ("lime", 2),
+        (None, 2),
+    ]

@@ -35,7 +35,7 @@ def list_problems(title: str, problems: list[str]) -> None:
     if problems:
         say(f"{title}: {len(problems):,}\n" + "\n".join(f"  {line}" for line in problems[:LISTED_PROBLEMS]))
     if len(problems) > LISTED_PROBLEMS:
-        say(f"  and {len(problems) - LISTED_PROBLEMS:,} more; a run lists them all in its problems.txt")
+        say(f"  and {len(problems) - LISTED_PROBLEMS:,} more")
 
 
 class Terminal(Observer):
@@ -43,6 +43,11 @@ class Terminal(Observer):
         columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn(), "left"
         self._console = Console(stderr=True)
         self.bar = progress.Progress(*columns, console=self._console, speed_estimate_period=3600, refresh_per_second=2)
+
+    def reading_examples(self, images: int, total: int) -> None:
+        if not self.bar.tasks or self.bar.tasks[0].total != total:
+            self.began("Reading the examples' images", total)
+        self.advanced(images - int(self.bar.tasks[0].completed))
 
     def opened(self, inputs: Inputs) -> None:
         contents = inputs.contents
@@ -52,6 +57,9 @@ class Terminal(Observer):
         if inputs.vocabulary:
             say(inputs.vocabulary.summary)
         list_problems("Broken records", contents.problems)
+        if inputs.examples:
+            say(f"Learning from {len(inputs.examples):,} examples")
+            list_problems("Examples that were left out", list(inputs.examples.problems))
 
     def followed(self, changes: Changes) -> None:
         say(f"Resuming: {changes.kept:,} regions kept, {changes.added:,} added, {changes.dropped:,} dropped")

@@ -13,6 +13,7 @@ from cachetools import LRUCache
 from filelock import AsyncFileLock
 
 from reground.evaluation.summary import write_summary
+from reground.examples.library import ExampleLibrary
 from reground.jobs.feeder import JOBS_AT_ONCE
 from reground.jobs.metrics import count_regions
 from reground.jobs.store import Job, JobStore
@@ -76,6 +77,7 @@ class Stepper:
         yielding: dict[str, Any] = {name: _Yielding(service, give_way) for name, service in services.items() if service}
         self._pipeline, self._settings = replace(pipeline, **yielding), settings
         self._store, self._pixels = JobStore(settings.runs_dir), PixelBudget()
+        self._examples = ExampleLibrary(self._pipeline.mapper, settings.cache_dir)
         self._opened: LRUCache[str, _Opened] = LRUCache(JOBS_AT_ONCE)
         self._door, self._slots = asyncio.Lock(), asyncio.Semaphore(settings.worker_images)
 
@@ -126,6 +128,7 @@ class Stepper:
         self._opened.pop(job.id, None)
         folder, started = self._store.folder(job.id), time.time()
         inputs = await asyncio.to_thread(Inputs.read, job.spec, folder, data_folder(self._settings))
+        inputs = await inputs.with_examples(self._examples)
         # A model service may have come back with another model, which a pipeline of its own finds out.
         snapshot, _ = await follow(folder, inputs, replace(self._pipeline), self._settings_of(job))
         stage = await asyncio.to_thread(begin_stage, snapshot, True)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from reground.evaluation.summary import write_summary
+from reground.examples.library import ExampleLibrary
 from reground.pipeline import Pipeline
 from reground.runs.flight import PixelBudget, images_in_flight, work_through
 from reground.runs.folder import check_free, exclusively
@@ -23,6 +24,8 @@ from reground_core.settings import Settings
 class Observer:
     """Told how a run goes. This one keeps quiet."""
 
+    def reading_examples(self, images: int, total: int) -> None: ...
+
     def opened(self, inputs: Inputs) -> None: ...
 
     def followed(self, changes: Changes) -> None: ...
@@ -39,6 +42,7 @@ async def execute(
     observer = observer or Observer()
     check_free(out)
     inputs = await asyncio.to_thread(Inputs.read, spec, out)
+    inputs = await inputs.with_examples(ExampleLibrary(pipeline.mapper, settings.cache_dir), observer.reading_examples)
     with exclusively(out):
         observer.opened(inputs)
         snapshot, changes = await follow(out, inputs, pipeline, settings)

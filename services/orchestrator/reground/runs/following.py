@@ -2,13 +2,16 @@
 
 import asyncio
 import io
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from filelock import FileLock
 
+from reground.examples.example import Examples
+from reground.examples.library import ExampleLibrary
 from reground.pipeline import Pipeline
 from reground.runs.classes import choose_classes
 from reground.runs.contents import CONTENTS, Contents, read_contents
@@ -19,6 +22,7 @@ from reground.runs.settings import DatasetPlace, LocatingSetup, RunSettings
 from reground.runs.snapshot import NAMES, LazySource, Snapshot
 from reground.runs.source import Address, Source
 from reground.runs.spec import RunSpec
+from reground.runs.stored_examples import store_examples
 from reground.runs.work import results_folder
 from reground_core.errors import InputError
 from reground_core.files import write_atomically
@@ -37,6 +41,16 @@ class Inputs:
     source: LazySource
     contents: Contents
     vocabulary: Vocabulary | None
+    examples: Examples | None = None
+
+    async def with_examples(self, library: ExampleLibrary, progress: Callable[[int, int], None] | None = None) -> Self:
+        """Only an example that is new reaches a model. Without classes of its own, `label` takes the examples'."""
+        if not self.spec.examples:
+            return self
+        root, boxes_only = self.source.address.root, self.spec.boxes_only
+        examples = await library.load(self.spec.examples, root=root, boxes_only=boxes_only, progress=progress)
+        examples.labels(vocabulary := self.vocabulary or examples.vocabulary)
+        return replace(self, vocabulary=vocabulary, examples=examples)
 
     @classmethod
     def read(cls, spec: RunSpec, folder: Path, root: Path | None = None) -> Self:
@@ -95,6 +109,7 @@ async def follow(
         selection=address.selection,
         vocabulary=inputs.vocabulary,
         examples=spec.examples,
+        examples_key=inputs.examples.key[:16] if inputs.examples else "",
         precision=spec.precision,
         shares_rounds=shares_rounds,
     )
@@ -106,6 +121,8 @@ async def follow(
         np.save(content := io.BytesIO(), await pipeline.name_vectors(now.vocabulary))
         names.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(names, content.getvalue())
+    if inputs.examples:
+        await store_examples(folder, now, inputs.examples, pipeline)
     return snapshot, changes
 
 

@@ -8,7 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from reground.examples.example import Example
 from reground.runs.answers import Answers
+from reground.runs.as_examples import decided_examples
 from reground.runs.contents import CONTENTS, NONE, Contents, read_contents
 from reground.runs.decisions import default_author
 from reground.runs.folder import SETTINGS, load, stamp
@@ -120,6 +122,11 @@ class Run:
         from reground.runs.export import export
 
         return export(self, Path(out), **options)
+
+    def examples(self) -> list[Example]:
+        """The decided regions, for another run to learn from."""
+        state = self.refresh()
+        return list(decided_examples(state.snapshot, state.reviews))
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -51,6 +51,7 @@ class RunSettings(BaseModel):
     threshold: float | None = None
     calibrated: bool = False
     examples: list[str] = []
+    examples_key: str = Field("", description="A hash of their vectors and names")
     precision: float = Field(0.95, description="What review proves before the model's answers are exported")
     shares_rounds: bool = Field(False, description="In a grid, where a run's seconds are not its own")
 
@@ -65,7 +66,7 @@ class RunSettings(BaseModel):
 
     def choices(self) -> dict[str, Any]:
         """What the user chose, by the name that they know it by. An experiment resumes only with the same."""
-        chosen: dict[str, Any] = {"kind": self.kind, **dict(self.selection), "examples": self.examples}
+        chosen: dict[str, Any] = {"kind": self.kind, **dict(self.selection), "examples": self.examples_key}
         roles = {"verifier": self.locator.verifier if self.locator else None}
         if self.setup:
             chosen |= self.setup.method.model_dump(exclude={"version"}) | {"mapper_model": self.mapper_model}

@@ -12,11 +12,13 @@ from reground.runs.classes import class_places
 from reground.runs.contents import NONE, Contents, picture_key
 from reground.runs.evidence_store import EvidenceStore, evidence_key
 from reground.runs.geometry import shape_of
-from reground.runs.index import Index
+from reground.runs.index import FAILED, Index
 from reground.runs.records import ImageResult, PhraseRecord, RegionRecord
 from reground.runs.settings import RunSettings
 from reground.runs.source import Address, Source
+from reground.runs.stored_examples import StoredExamples
 from reground.runs.work import results_folder
+from reground_core.encoders.likeness import picture_groups
 from reground_core.errors import InputError
 from reground_core.images import Photo, load_photo
 from reground_core.regions import Region, Shape
@@ -92,6 +94,22 @@ class Snapshot:
         """(classes, width): the contrastive vectors times these are logits."""
         file = results_folder(self.folder, self.settings.questions) / NAMES
         return np.load(file) if file.exists() else None
+
+    @cached_property
+    def examples(self) -> StoredExamples | None:
+        return StoredExamples.read(self.folder, self.settings)
+
+    @cached_property
+    def picture_groups(self) -> tuple[np.ndarray, np.ndarray]:
+        """A number for each region, and for each example, that is equal where their pictures are copies."""
+        files = np.where(self.stored["status"] == FAILED, NONE, self.stored["file"])
+        newest = np.full(len(self.contents.images), NONE)
+        np.maximum.at(newest, self.contents.image_of, files)
+        own = [None if file == NONE else self.index.likeness(file) for file in newest.tolist()]
+        likenesses = [*own, *(self.examples.likenesses if self.examples else ())]
+        known, groups = np.flatnonzero([item is not None for item in likenesses]), np.arange(len(likenesses))
+        groups[known] = known[picture_groups([item for item in likenesses if item is not None])]
+        return groups[self.contents.image_of], groups[len(own) :]
 
     def appearance(self, image: int) -> tuple[tuple[int, int] | None, int | None]:
         """The size and likeness of an image, as far as its results tell them."""
