@@ -11,7 +11,6 @@ import random
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -22,10 +21,10 @@ from scipy import stats
 from skimage import data
 
 from reground import Client
-from reground.requests import GroundRequest, StackDesk
+from reground.requests import GroundRequest, PipelineResponder
 from reground.runs import Run
 from reground_core.methods import Options
-from reground_core.vlm.batcher import Batcher
+from reground_core.vlm.local.batcher import Batcher
 from tests import fakes
 from tests.jobs.processes import CALL, Cluster, eventually, write_stripes
 
@@ -37,7 +36,7 @@ class OneThreadVLM(fakes.FakeVLM):
 
     def __init__(self):
         super().__init__()
-        self.batcher = Batcher(lambda jobs: time.sleep(BATCH_SECONDS) or jobs, ThreadPoolExecutor(1), 32)
+        self.batcher = Batcher(lambda jobs: time.sleep(BATCH_SECONDS) or jobs, 32)
 
     async def _look(self, prompt):
         return await super()._look(await self.batcher.submit(prompt.view.key, prompt))
@@ -71,13 +70,16 @@ def overhead(new_cluster):
     photo.paste(fakes.stripes())
     photo.save(file, "JPEG", quality=90)
     body = CALL | {"image": base64.b64encode(file.getvalue()).decode()}
-    desk, request = StackDesk(fakes.fake_stack(fakes.FakeVLM(latency=0.02)), Options()), GroundRequest(**body)
+    responder, request = (
+        PipelineResponder(fakes.fake_stack(fakes.FakeVLM(latency=0.02)), Options()),
+        GroundRequest(**body),
+    )
     for apart in (False, True):
         with new_cluster() as cluster, asyncio.Runner() as loop, httpx.Client() as http:
             url = start(cluster, apart=apart, latency=0.02)
             added = [
                 timed(lambda url=url: http.post(f"{url}/ground", json=body).raise_for_status())
-                - timed(lambda: loop.run(desk.ground(request)))
+                - timed(lambda: loop.run(responder.ground(request)))
                 for _ in range(210)
             ]
         print(f"added to a call of {file.tell() // 1000} kB, models {'apart' if apart else 'in the worker'}:", end=" ")
@@ -93,7 +95,7 @@ def scaling(new_cluster):
             rates[workers] = []
             for _ in range(4):
                 job = client.wait(client.submit("evaluate", "instances.json").id)
-                images = list(Run.open(cluster.folder / "runs" / job.id).headers())
+                images = Run.open(cluster.folder / "runs" / job.id).state.snapshot.index.files
                 span = max(image.started + image.seconds for image in images) - min(image.started for image in images)
                 rates[workers].append(job.done / span)
         del rates[workers][0]

@@ -49,10 +49,11 @@ def eventually(check, seconds=120, pause=0.05):
 
 
 @cache
-def stripes_png(mark=None):
-    """`mark` is a colour for the first pixel."""
+def stripes_png(mark=None, number=0):
+    """`mark` is a colour for the first pixel. Each number gives another file."""
     picture = fakes.stripes()
     picture.putpixel((0, 0), mark or fakes.COLOURS["red"])
+    picture.putpixel((0, 1), (number % 256, number // 256, 0))
     return to_png(picture)
 
 
@@ -60,7 +61,7 @@ def write_stripes(folder, images, repeats=1, marked=None):
     """A COCO dataset whose images each have the four stripes, `repeats` times over. `marked` gives some a mark."""
     (folder / "images").mkdir(parents=True)
     for number in range(images):
-        (folder / "images" / f"{number}.png").write_bytes(stripes_png((marked or {}).get(number)))
+        (folder / "images" / f"{number}.png").write_bytes(stripes_png((marked or {}).get(number), number))
     boxes = [(place, [x1, y1, x2 - x1, y2 - y1]) for place, (x1, y1, x2, y2) in enumerate(fakes.BOXES.values())]
     regions = [(image, *box) for image in range(images) for box in boxes * repeats]
     document = {

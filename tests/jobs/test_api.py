@@ -16,7 +16,6 @@ from reground_core.settings import Settings
 from tests import fakes
 from tests.jobs.faulty import BUGGY, HELD, FaultyVLM
 from tests.jobs.processes import CALL, stripes_png, write_stripes
-from tests.runs.scenes import coco
 
 JOB = {"kind": "evaluate", "dataset": "instances.json"}
 
@@ -254,11 +253,12 @@ async def test_resume_refuses_changed_annotations(serving, vlm, tmp_path):
 
 
 async def test_a_resumed_job_follows_its_dataset(serving, tmp_path):
-    coco(tmp_path / "data", images=2)
+    write_stripes(tmp_path / "data", 2)
     async with serving() as http:
-        id = await submit(http, kind="audit", dataset="annotations.json")
+        id = await submit(http, kind="audit")
         assert (await reaches(http, id))["summary"]["computed"] == 8
-        coco(tmp_path / "data", images=3)
+        shutil.rmtree(tmp_path / "data")
+        write_stripes(tmp_path / "data", 3)
         await http.post(f"/jobs/{id}/resume")
         job = await reaches(http, id)
     assert (job["state"], job["done"], job["total"], job["summary"]["computed"]) == ("done", 12, 12, 4)

@@ -23,6 +23,11 @@ MinArea = Annotated[float, typer.Option(metavar="PIXELS", help="Only regions of 
 ImageIds = Annotated[
     str | None, typer.Option(help="Only these images: ids or names, comma-separated or one a line in a .txt file.")
 ]
+Examples = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH", help="Learn from a labelled dataset, a folder for each class, or a reviewed run."),
+]
+Split = Annotated[str | None, typer.Option(help="Only this split of the dataset, such as val.")]
 BoxesOnly = Annotated[bool, typer.Option("--boxes-only", help="Ignore masks.")]
 
 
@@ -34,11 +39,12 @@ def evaluate(
     out: Out,
     images: Images = None,
     classes: Classes = None,
+    examples: Examples = None,
     limit: Limit = None,
     min_area: MinArea = 0,
     image_ids: ImageIds = None,
     boxes_only: BoxesOnly = False,
-    split: Annotated[str | None, typer.Option(help="The split of a phrase dataset.")] = None,
+    split: Split = None,
     phrases: Annotated[bool, typer.Option("--phrases", help="The pointing game, with class names as phrases.")] = False,
 ) -> None:
     """Measure a model and method on a labelled dataset. On a phrase dataset it plays the pointing game."""
@@ -53,12 +59,17 @@ def label(
     out: Out,
     images: Images = None,
     classes: Annotated[str | None, typer.Option(envvar="REGROUND_CLASSES", help=CLASSES)] = None,
+    examples: Examples = None,
+    precision: Annotated[
+        float, typer.Option(help="What review proves before the model's answers are exported.")
+    ] = 0.95,
     limit: Limit = None,
     min_area: MinArea = 0,
     image_ids: ImageIds = None,
     boxes_only: BoxesOnly = False,
+    split: Split = None,
 ) -> None:
-    """Name every region of a dataset. Without --classes the names are free text."""
+    """Name every region of a dataset. With neither --classes nor --examples, the names are free text."""
     _run("label", **locals())
 
 
@@ -74,8 +85,9 @@ def audit(
     min_area: MinArea = 0,
     image_ids: ImageIds = None,
     boxes_only: BoxesOnly = False,
+    split: Split = None,
 ) -> None:
-    """Score each label of a dataset, and suggest a better one. It does not find missing objects."""
+    """Learn from a dataset, score each of its labels, and suggest a better one. It does not find missing objects."""
     _run("audit", **locals())
 
 
@@ -93,6 +105,7 @@ def grid(
     min_area: MinArea = 0,
     image_ids: ImageIds = None,
     boxes_only: BoxesOnly = False,
+    split: Split = None,
 ) -> None:
     """Evaluate several configurations, which share the rounds that they have in common."""
     asked = {name: value for name, value in locals().items() if name not in ("file", "out", "seeds")}
@@ -117,6 +130,7 @@ def _read(kind: str, given: dict[str, Any], image_ids: str | None, **asked: Any)
     from reground_core.settings import Settings
 
     settings = Settings.load(**given)
+    asked["examples"] = asked.get("examples") or []
     return settings, RunSpec.checked(kind=kind, image_ids=_ids(image_ids), **asked, **settings.chosen())
 
 
