@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from reground.reports import figures
-from reground.runs.bootstrap import Bootstrap
+from reground.evaluation.bootstrap import Bootstrap
+from reground.evaluation.reports import figures
 from reground_core.datasets import open_dataset
 from reground_core.images import Photo, load_photo
 from reground_core.regions import Region

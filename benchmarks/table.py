@@ -23,7 +23,7 @@ from skimage import data as photographs
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.samples import MIN_AREA, rate, samples
-from reground.wiring import build_stack
+from reground.wiring import build_pipeline
 from reground_core.methods import PRESETS
 from reground_core.settings import Settings
 from reground_core.vocabulary import Vocabulary, built_in
@@ -69,7 +69,7 @@ def absent(data: Path, out: Path) -> None:
     """Each region with its true class taken out of the vocabulary."""
 
     async def measure() -> list[list[float]]:
-        stack, verified = build_stack(Settings()), []
+        stack, verified = build_pipeline(Settings()), []
         for sample in samples(data / PANOPTIC, ABSENT_IMAGES):
             calls = []
             for region, truth in zip(sample.regions, sample.truths, strict=True):

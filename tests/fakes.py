@@ -116,7 +116,7 @@ def fake_stack(vlm=None, mapper=None):
 
 
 def install(setattr, vlm):
-    """Put the fakes behind `build_stack`. `setattr` is the built-in, or `monkeypatch.setattr`."""
+    """Put the fakes behind `build_pipeline`. `setattr` is the built-in, or `monkeypatch.setattr`."""
     from reground import wiring
 
     setattr(wiring.Backends, "open", lambda *_: vlm)

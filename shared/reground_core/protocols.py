@@ -68,10 +68,6 @@ class ProposeRequest(Message):
     review: bool = Field(False, description="Intrinsic self-correction: ask again with no verdict")
     marks: tuple[Mark, ...] = Field((), description="Every region of the image, for Set-of-Mark")
 
-    @property
-    def asking(self) -> AgentOptions:
-        return self.options
-
 
 class Proposal(Message):
     """Scores where the agent could score; otherwise its replies, for the mapper."""

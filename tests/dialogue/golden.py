@@ -10,7 +10,7 @@ from pathlib import Path
 
 from skimage import data
 
-from reground.wiring import build_stack
+from reground.wiring import build_pipeline
 from reground_core.images import load_photo
 from reground_core.methods import Options
 from reground_core.regions import Region
@@ -69,7 +69,7 @@ class Recorded:
 async def record():
     from tests.fakes import fake_stack
 
-    vlm = Recorded({}, build_stack(Settings()).agent._vlm)
+    vlm = Recorded({}, build_pipeline(Settings()).agent._vlm)
     said = {"default": await answers(fake_stack(vlm)), "fast": await answers(fake_stack(vlm), fast=True)}
     print(said)
     RECORD.write_text(json.dumps({"answers": said, "scores": vlm.scores}, separators=(",", ":")) + "\n")

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from reground.wiring import build_stack
+from reground.wiring import build_pipeline
 from reground_core.settings import Settings
 from tests.dialogue import golden
 from tests.fakes import fake_stack
@@ -18,4 +18,4 @@ async def test_recorded_scores_give_the_recorded_answers(variant):
 @pytest.mark.model
 async def test_the_default_model_names_the_golden_regions():
     truths = [answer[0] for answer in json.loads(golden.RECORD.read_text())["answers"]["default"]]
-    assert [answer[0] for answer in await golden.answers(build_stack(Settings()))] == truths
+    assert [answer[0] for answer in await golden.answers(build_pipeline(Settings()))] == truths
