@@ -10,12 +10,16 @@ CAT = [("cat", (10, 5, 30, 25))]
 DOG = [("dog", (40, 10, 70, 40))]
 
 
-def test_two_splits_are_refused_with_a_list(tmp_path):
+def test_two_datasets_of_one_split_are_refused_with_a_list(tmp_path):
     for split in ("train2017", "val2017"):
         put(tmp_path / f"annotations/instances_{split}.json", coco_document())
         put(tmp_path / f"annotations/captions_{split}.json", {"images": [], "annotations": []})
         photos(tmp_path / split, *SCENES)
-    with pytest.raises(InputError, match=r"instances_train2017.json \(coco\), \S+instances_val2017.json \(coco\)$"):
+    assert list(found(open_dataset(tmp_path))) == [
+        f"{split}2017/{name}" for split in ("train", "val") for name in SCENES
+    ]
+    put(tmp_path / "annotations/keypoints_val2017.json", coco_document())
+    with pytest.raises(InputError, match=r"instances_val2017.json \(coco\), \S+keypoints_val2017.json \(coco\)$"):
         open_dataset(tmp_path)
     assert open_dataset(tmp_path / "annotations/instances_val2017.json").images == tmp_path / "val2017"
 
@@ -26,8 +30,7 @@ def test_a_data_yaml_from_another_computer(tmp_path):
     for file in list(tmp_path.glob("*/data.yaml")):
         file.unlink()
     settings = put(tmp_path / "pets.yaml", "train: D:\\x\\train\\images\nval: ../valid/images\nnames: {0: cat, 1: dog}")
-    with pytest.raises(InputError, match=r"train/labels.*valid/labels"):
-        open_dataset(settings)
+    assert found(open_dataset(settings)) == {"train/images/a.jpg": CAT, "valid/images/a.jpg": DOG}
     assert found(open_dataset(settings, tmp_path / "valid/images")) == {"a.jpg": DOG}
     assert found(open_dataset(tmp_path / "train")) == {"a.jpg": CAT}
 
@@ -99,7 +102,7 @@ def test_label_files_and_data_yaml_never_lead_out_of_the_root(tmp_path):
 
     settings = put(tmp_path / "other/data.yaml", f"path: {outside}\ntrain: images\nnames: [cat, dog, bird]")
     assert found(open_dataset(settings)) == SCENES
-    with pytest.raises(InputError, match="no dataset"):
+    with pytest.raises(InputError, match="no labels that can be found"):
         open_dataset(settings, root=settings.parent)
 
 

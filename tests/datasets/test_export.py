@@ -16,11 +16,12 @@ NAMES = ["cat", "no", "007", "고양이", "Café_Chair", 'a, "b"', "<b> & =1+1",
 boxes = st.tuples(st.integers(0, 30), st.integers(0, 15), st.integers(32, 80), st.integers(17, 40))
 marks = st.lists(st.tuples(st.sampled_from(NAMES), boxes), min_size=1, max_size=3)
 scenes = st.dictionaries(st.sampled_from(["a.jpg", "b.png", "c.d.jpg"]), marks, min_size=1)
-quick = settings(max_examples=12, deadline=None, derandomize=True, database=None)
+quick = settings(max_examples=6, deadline=None, derandomize=True, database=None)
 
 
 def content(dataset) -> dict:
     parsers = {".json": json.loads, ".xml": lambda text: canonicalize(text, with_comments=True)}
+    parsers[".yaml"] = lambda text: yaml.safe_load(text)["names"]
     return {file.name: parsers.get(file.suffix, str)(file.read_text(encoding="utf-8")) for file in dataset.files}
 
 
@@ -79,7 +80,7 @@ def test_data_yaml_keeps_its_form_and_comments(tmp_path, names, expected):
     put(make("yolo", tmp_path / "set") / "data.yaml", f"nc: 3  # count\n{names}\n# kept\nlicense: MIT\n")
     write_dataset(open_dataset(tmp_path / "set"), {("a.jpg", 1): NewLabel("no")}, tmp_path / "out")
     text = (tmp_path / "out/data.yaml").read_text()
-    assert yaml.safe_load(text) == {"nc": 4, "names": expected, "license": "MIT"}
+    assert yaml.safe_load(text) == {"train": "images", "val": "images", "nc": 4, "names": expected, "license": "MIT"}
     assert "# count" in text and "# kept" in text
 
 

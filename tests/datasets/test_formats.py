@@ -205,7 +205,9 @@ def test_yolo_polygons_confidences_and_bad_lines(tmp_path):
     assert [category.name for category in dataset.vocabulary.categories] == ["no", "007"]
     assert [(item.id, item.category, item.area) for item in entry.annotations[:2]] == [(1, 0, 200), (3, 1, 800)]
     assert [list(region.box_xyxy) for region in entry.regions()[:2]] == [[20, 10, 40, 30], [20, 10, 60, 30]]
-    assert [problem.region_id for problem in dataset.problems] == [4, 5, 6]
+    assert [item.id for item in entry.annotations] == [1, 3, 4]
+    causes = ["blank lines", "line 5, the coordinates are not 0-1", "line 6, the line is not", "class 7 is not"]
+    assert all(cause in problem.message for cause, problem in zip(causes, dataset.problems, strict=True))
 
 
 def test_yolo_fractions_are_of_the_upright_photo(tmp_path):

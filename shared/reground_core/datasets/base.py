@@ -1,7 +1,7 @@
 """What every dataset reader gives. A reader lists images at once, and loads pixels and masks only on demand."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,8 @@ from reground_core.regions import Region
 from reground_core.vocabulary import Vocabulary
 
 Corners = tuple[float, float, float, float]
+RegionKey = tuple[str, int | str]
+"""An entry's name and an annotation's id."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,14 +56,46 @@ class Entry:
 
     name: str
     path: Path | None
-    """None where the image file is missing: its regions then fail, and the run goes on."""
+    """None where the image file is missing: its regions then fail, and the run goes on.
+
+    `images.read_bytes` gives its content, also where the picture is embedded in a label file.
+    """
     annotations: Sequence[Annotation]
     regions: Callable[[], Sequence[Region]]
     """Loads the geometry of `annotations`, in their order. It may raise `InputError`."""
     declared_wh: tuple[int, int] | None = None
+    """The size that the regions refer to, which tells `load_photo` whether to apply EXIF's rotation."""
     id: int | str | None = None
     file: Path | None = None
     """The image's own label file, in formats that have one."""
+    split: str | None = None
+    part: int = 0
+    """An index into the dataset's `parts`."""
+    place: int = 0
+    """Its index among the images of its part."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """The labels of one split: a file, or a folder of files. Reading fills in what discovery did not know."""
+
+    format: str
+    path: Path
+    split: str | None = None
+    images: Path | None = None
+    class_file: Path | None = None
+    """Where the classes are, if not with the labels."""
+    settings: Path | None = None
+    """The data.yaml that declares it as a split."""
+    listing: Path | None = None
+    listed: Sequence[tuple[Path, Path]] = ()
+    """The images of the `listing`, each with its label file, where the part is not all of its folder."""
+    class_keys: Mapping[int, Any] = field(default_factory=dict)
+    """What its files call the classes of the dataset's vocabulary."""
+    backgrounds: Sequence[Path] = ()
+    """Images with no label file, where the format means by this that they show no object."""
+    dialect: Any = None
+    """What the reader had to work out about the files, for the writer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +131,18 @@ class Dataset:
     """The image folder, as given or as found."""
     folder: Path | None = None
     """The top of the layout that `files` lie in."""
+    parts: Sequence[Part] = ()
+    folders: Sequence[Path] = ()
+    """Every folder whose listing mattered. A label file or an image that comes or goes changes one of them."""
+
+    @property
+    def splits(self) -> list[str]:
+        return list(dict.fromkeys(entry.split for entry in self.entries if entry.split))
+
+    def by_part(self) -> list[tuple[Part, list[Entry]]]:
+        return [
+            (part, [entry for entry in self.entries if entry.part == index]) for index, part in enumerate(self.parts)
+        ]
 
     def labelled(self) -> list[tuple[Entry, Path]]:
         """The entries that have a label file of their own, each with that file."""
@@ -116,4 +162,6 @@ class Dataset:
             except OSError as error:
                 raise InputError(f"cannot read {file}: {error.strerror}") from None
             total.update(name.encode(errors="backslashreplace") + b"\0" + content)
+        if not self.files:  # With a folder for each class, the names are the labels.
+            total.update("\0".join(entry.name for entry in self.entries).encode(errors="backslashreplace"))
         return total.hexdigest()

@@ -1,35 +1,38 @@
 """What all readers share: pairing labels with images, unique names and ids, the class list, and the problems."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from reground_core.datasets.base import Annotation, Dataset, Entry, Problem
+from reground_core.datasets.base import Annotation, Dataset, Entry, Part, Problem
+from reground_core.datasets.classes import ClassList, key_of
 from reground_core.datasets.documents import expecting
-from reground_core.datasets.folders import ImageFolder, allowed, confine, posix, usual_image_folders
-from reground_core.datasets.marks import Mark
+from reground_core.datasets.folders import (
+    IMAGE_FOLDERS,
+    absolute,
+    common,
+    confine,
+    is_file,
+    is_folder,
+    posix,
+    split_in,
+    usual_image_folders,
+    walk,
+)
+from reground_core.datasets.lookup import ImageFolder, as_path
+from reground_core.datasets.orientation import Orientations
+from reground_core.datasets.raw import RawImage
 from reground_core.errors import InputError
+from reground_core.images import SUFFIXES
 from reground_core.regions import Region
-from reground_core.vocabulary import Vocabulary
 
-# So many names are tried on a folder before deciding that it does not hold the images.
-TRIED_NAMES = 200
+__all__ = ["Builder", "Unique", "key_of", "split_name"]
 
-
-@dataclass(frozen=True, slots=True)
-class Sheet:
-    """What a file says about one image."""
-
-    marks: Sequence[Mark]
-    image: str = ""
-    declared_wh: tuple[int, int] | None = None
-    id: Any = None
-    notes: Sequence[str] = ()
-
-    def regions(self) -> list[Region]:
-        return [mark.region() for mark in self.marks]
+Load = Callable[[Path], RawImage]
 
 
 class Unique:
@@ -44,25 +47,30 @@ class Unique:
         return value if uses == 1 else self(f"{text}#{uses}")
 
 
-def key_of(value: Any) -> str:
-    """Ids are opaque, but files do write one id as 7, 7.0 and "7"."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-
-
 class Builder:
-    """Collects one dataset while its format's reader goes through the files."""
+    """Collects one part of a dataset while its format's reader goes through the files."""
 
-    def __init__(self, format: str, path: Path, images: Path | None, root: Path | None) -> None:
+    def __init__(
+        self,
+        format: str,
+        path: Path,
+        images: Path | None,
+        root: Path | None,
+        part: Part | None = None,
+        others: Sequence[Part] = (),
+    ) -> None:
         self.format, self.path, self.root = format, path, root
+        self.part, self.others = part or Part(format, path), others
         self.folder = path if path.is_dir() else path.parent
-        self.images = ImageFolder(images or self.folder, root)
+        self.images = ImageFolder(images or self.folder, root, self.part.split)
         self.entries: list[Entry] = []
         self.problems: list[Problem] = []
-        self._images_given = images is not None
+        self.classes = ClassList(path)
+        self.orientations = Orientations()
+        self.folders = {self.folder: None}
+        self._given_images = images
         self._files: dict[Path, None] = {}
-        self._classes: list[Any] = []
-        self._indices: dict[str, int] = {}
-        self._closed = False
+        self._prefix = os.path.join(self.folder, "")
         self._unique_name = Unique()
 
     def use(self, file: Path) -> Path:
@@ -73,130 +81,197 @@ class Builder:
             self._files[file] = None
         return file
 
-    def declare(self, classes: Iterable[tuple[Any, Any]], closed: bool = True) -> None:
-        """The class list, as pairs of what marks call a class and its record. An open list grows as names turn up."""
-        for key, record in classes:
-            if key_of(key) not in self._indices:
-                self._indices[key_of(key)] = len(self._classes)
-                self._classes.append(record)
-            elif closed:
-                raise InputError(f"{self.path}: two classes have the id {key!r}")
-        self._closed = closed
+    def listing(self, suffix: str) -> list[Path]:
+        """The part's one file, or all files with that ending under its folder."""
+        if not self.path.is_dir():
+            return [self.path]
+        found = list(walk(self.path, self.root))
+        self.folders.update((folder, None) for folder, _ in found)
+        return [folder / name for folder, names in found for name in names if name.lower().endswith(suffix)]
 
     def locate_images(self, names: Sequence[str], by_stem: bool = False, places: Iterable[Path] | None = None) -> None:
-        """Settle on the first usual folder that holds any of these images, unless the user gave one."""
-        if self._images_given or not names:
+        """Settle on the first usual folder that holds any of these images, unless the user gave one.
+
+        A folder that is given for several splits holds each one's own.
+        """
+        given = self._given_images
+        if (given and not self.others) or not names:
             return
-        tried = names[:: len(names) // TRIED_NAMES + 1]
-        for place in usual_image_folders(self.path) if places is None else places:
-            if allowed(place, self.root) and os.path.isdir(place):
-                self.images = ImageFolder(place, self.root)
-                if any(self.images.matches(posix(name)) if by_stem else self.images.find(name) for name in tried):
+        known = [self.part.images] if self.part.images else []
+        for place in [*known, *(usual_image_folders(self.path) if places is None else places)]:
+            if is_folder(place, self.root) and (not given or place.is_relative_to(given)):
+                images = ImageFolder(place, self.root, self.part.split)
+                if any(map(images.matches if by_stem else images.find, names)):
+                    self.images = images
                     return
-        raise InputError(f"cannot find the images of {self.path}, such as {names[0]!r}: give their folder as --images")
+        if not given:
+            other = ", or choose another split with --split" if self.others else ""
+            raise InputError(
+                f"cannot find the images of {self.path}, such as {names[0]!r}: give their folder as --images{other}"
+            )
 
     def add(
-        self,
-        sheet: Sheet,
-        image: Path | None,
-        regions: Callable[[], Sequence[Region]],
-        file: Path | None = None,
+        self, raw: RawImage, image: Path | None, regions: Callable[[], Sequence[Region]], file: Path | None = None
     ) -> None:
-        name = self.name_image(sheet.image, image)
-        self.problems += [Problem(note, name) for note in sheet.notes]
+        name = self.name_image(raw.name, image, raw.embedded and image == file)
+        declared_wh, doubt = self.orientations.settle(len(self.entries), raw, image)
+        self.problems += [Problem(note, name) for note in (*raw.notes, doubt) if note]
         unique_id, annotations = Unique(), []
-        for place, mark in enumerate(sheet.marks, 1):
-            own = mark.id if type(mark.id) in (int, str) else place
-            id = unique_id(own)
-            category = self._category(mark.label)
-            flaws = [
-                id != own and f"the id {own!r} is used twice in this image",
-                category is None and self._closed and f"the class {mark.label!r} is not in the class list",
-                mark.flaw(sheet.declared_wh),
-            ]
-            self.problems += [Problem(flaw, name, id) for flaw in flaws if flaw]
-            annotations.append(Annotation(id, mark.measure(), category, mark.crowd))
-        self.entries.append(Entry(name, image, annotations, regions, sheet.declared_wh, sheet.id, file))
+        for place, region in enumerate(raw.regions, 1):
+            own = region.id if type(region.id) in (int, str) else place
+            id, category = unique_id(own), self.classes.index(region.label)
+            if id != own:
+                self.problems.append(Problem(f"the id {own!r} is used twice in this image", name, id))
+            if category is None and self.classes.closed and region.label is not None:
+                self.problems.append(Problem(f"the class {region.label!r} is not in the class list", name, id))
+            if flaw := region.flaw(declared_wh):
+                self.problems.append(Problem(flaw, name, id))
+            annotations.append(Annotation(id, region.measure(), category, region.crowd))
+        split = split_name(raw.subset) or self.part.split
+        entry = Entry(name, image, annotations, regions, declared_wh, raw.id, file, split, place=len(self.entries))
+        self.entries.append(entry)
 
-    def add_sheets(self, sheets: Sequence[Sheet]) -> None:
+    def add_all(self, raws: Sequence[RawImage], places: Iterable[Path] | None = None) -> None:
         """The images of a file that describes them all."""
-        self.locate_images([sheet.image for sheet in sheets])
-        for sheet in sheets:
-            self.add(sheet, self.images.find(sheet.image), sheet.regions)
+        for raw, image in zip(raws, self.find_all(raws, places), strict=True):
+            self.add(raw, image, raw.geometry)
 
-    def add_files(self, files: Sequence[Path], load: Callable[[Path], Sheet]) -> None:
-        """One label file for each image. Geometry is dropped here, and read again when it is asked for."""
+    def find_all(self, raws: Sequence[RawImage], places: Iterable[Path] | None = None) -> list[Path | None]:
+        """Where names from several folders lead to one file, only a name that is exactly its own keeps it."""
+        names = [f"{raw.subset}/{raw.name}" if raw.subset else raw.name for raw in raws]
+        self.locate_images(names, places=places)
+        found = list(map(self.images.find, names))
+        folders = defaultdict(set)
+        for name, image in zip(names, found, strict=True):
+            folders[image].add(os.path.dirname(as_path(name)).lower().removeprefix("./").strip("."))
+        return [
+            image if image and (len(folders[image]) == 1 or self.images.name_of(image) == str(posix(name))) else None
+            for name, image in zip(names, found, strict=True)
+        ]
 
-        def checked(file: Path) -> Sheet:
+    def add_files(self, files: Sequence[Path], load: Load, stem: Callable[[Path], str] | None = None) -> None:
+        """One label file for each image. Geometry is dropped here, and read again when it is asked for.
+
+        `stem` gives the image's name without its suffix, where that is not the file's own.
+        """
+
+        def checked(file: Path) -> RawImage:
             with expecting(self.format, file):
-                return load(confine(file, self.root))
+                return load(file)
 
-        errors = []
-        self._locate_by_files(files, checked)
-        for file in files:
+        def geometry(file: Path) -> list[Region]:
+            return checked(confine(file, self.root)).geometry()
+
+        errors, stems = [], list(map(stem or self.stem, files))
+        self._locate_by_files(files, stems, lambda file: checked(confine(file, self.root)))
+        for file, own in zip(files, stems, strict=True):
             try:
-                self._add_file(self.use(file), checked)
+                raw = checked(self.use(file))
             except InputError as error:
                 errors.append(error)
-                self.problems.append(Problem(str(error), str(self.relative(file))))
-        if errors and not self.entries:
+                self.problems.append(Problem(str(error), self.relative(file)))
+                continue
+            image = self.pair(file, own, raw.name)
+            if image is None and raw.embedded:
+                image, raw.name = file, own + (posix(raw.name).suffix or ".png")
+            raw.name = raw.name or own
+            self.add(raw, image, partial(geometry, file), file)
+        if errors and not any(entry.annotations for entry in self.entries):
             raise errors[0]
-        self.report_unlabelled()
 
-    def relative(self, file: Path) -> PurePosixPath:
-        return PurePosixPath(file.name if file == self.path else file.relative_to(self.path).as_posix())
+    def relative(self, file: Path) -> str:
+        return str(file).removeprefix(self._prefix).replace(os.sep, "/") if file != self.path else file.name
 
-    def pair(self, file: Path, declared: str | None = None) -> Path | None:
+    def stem(self, file: Path) -> str:
+        """A label file's place in the part, without its suffix."""
+        return os.path.splitext(self.relative(file))[0]
+
+    def pair(self, file: Path, stem: str, declared: str | None = None) -> Path | None:
         """A label file's image. Its own name counts for more than the one inside, which goes stale on renaming."""
-        matches = self.images.matches(self.relative(file))
+        pointed = self._pointed_at(file, declared)
+        if pointed and pointed.stem == file.stem and pointed.is_relative_to(self.images.path):
+            return pointed
+        matches = self.images.matches(stem)
         if declared and len(matches) != 1:
-            beside = self.relative(file).parent / posix(declared).name
+            beside = PurePosixPath(stem).parent / posix(as_path(declared)).name
             if found := self.images.find(str(beside)) or self.images.find(declared):
                 return found
         if len(matches) > 1:
             names = " and ".join(match.name for match in matches)
-            self.problems.append(Problem(f"{file.name} fits {names}; the first is used", self.name_of(matches[0])))
+            message = f"{file.name} fits {names}; the first is used"
+            self.problems.append(Problem(message, self.images.name_of(matches[0])))
         return matches[0] if matches else None
 
-    def name_of(self, image: Path) -> str:
-        return image.relative_to(self.images.path).as_posix()
-
-    def name_image(self, written: str, image: Path | None) -> str:
+    def name_image(self, written: str, image: Path | None, embedded: bool = False) -> str:
         """The name of a new entry."""
-        name = self._unique_name(self.name_of(image) if image else str(posix(written)))
+        name = self._unique_name(self.images.name_of(image) if image and not embedded else str(posix(written)))
         if image is None:
             self.problems.append(Problem("the image file is missing", name))
         return name
 
-    def report_unlabelled(self) -> None:
-        if self.path.is_dir():
-            used = {entry.path for entry in self.entries}
-            unused = [name for name in self.images.names if self.images.path / name not in used]
-            self.problems += [Problem("the image has no readable label file", str(name)) for name in unused]
+    def report_unlabelled(self, names: Iterable[str] | None = None) -> list[Path]:
+        """List the images that no label file describes, among these or all."""
+        if not self.path.is_dir():
+            return []
+        used = {self.images.name_of(entry.path) for entry in self.entries if entry.path}
+        unused = [name for name in (self.images.names if names is None else names) if name not in used]
+        self.problems += [Problem("the image has no readable label file", name) for name in unused]
+        return [self.images.path / name for name in unused]
 
     def finish(self) -> Dataset:
-        try:
-            vocabulary = Vocabulary.of(self._classes) if self._classes else None
-        except InputError as error:
-            raise type(error)(f"{self.path}: {error}") from None
-        files, images = list(self._files), self.images.path
-        return Dataset(self.format, self.path, self.entries, vocabulary, files, self.problems, images, self.folder)
+        for index, declared_wh, doubt in self.orientations.undecided():
+            self.entries[index] = replace(self.entries[index], declared_wh=declared_wh)
+            self.problems.append(Problem(doubt, self.entries[index].name))
+        return Dataset(
+            self.format,
+            self.path,
+            self.entries,
+            self.classes.vocabulary(),
+            list(self._files),
+            self.classes.problems + self.problems,
+            self.images.path,
+            self.folder,
+            [replace(self.part, images=self.images.path, class_keys=self.classes.keys)],
+            list(self.folders | self.images.folders),
+        )
 
-    def _category(self, label: Any) -> int | None:
-        key = "" if label is None else key_of(label)
-        if key and not self._closed:
-            self.declare([(key, key)], closed=False)
-        return self._indices.get(key)
+    def _pointed_at(self, file: Path, declared: str | None) -> Path | None:
+        """The image that a label file gives the way to, as LabelMe's `../photos/a.jpg`."""
+        if not declared or (way := posix(declared)).is_absolute() or len(way.parts) < 2:
+            return None
+        image = absolute(file.parent / way)
+        return image if image.suffix.lower() in SUFFIXES and is_file(image, self.root) else None
 
-    def _locate_by_files(self, files: Sequence[Path], load: Callable[[Path], Sheet]) -> None:
+    def _locate_by_files(self, files: Sequence[Path], stems: Sequence[str], load: Load) -> None:
+        def declared(files: Iterable[Path]) -> Iterable[tuple[Path, RawImage]]:
+            for file in files:
+                try:
+                    yield file, load(file)
+                except InputError:
+                    continue
+
+        if self._given_images and not self.others:
+            return
+        one_of_each_folder = {file.parent: file for file in files}.values()
+        pointed = [image for file, raw in declared(one_of_each_folder) if (image := self._pointed_at(file, raw.name))]
+        usual = usual_image_folders(self.path)
+        if pointed:
+            top = common(image.parent for image in pointed)
+            usual = [*(place for place in usual if place.name in IMAGE_FOLDERS and top.is_relative_to(place)), top]
         try:
-            self.locate_images([str(self.relative(file)) for file in files], by_stem=True)
+            self.locate_images(stems, by_stem=True, places=usual)
         except InputError:
-            if not (declared := load(files[0]).image):
+            said = [(raw.name, raw.embedded) for _, raw in declared(files)]
+            names = [name for name, _ in said if name]
+            if any(embedded for _, embedded in said):
+                return
+            if files and not said:
+                load(files[0])  # Raises what is wrong with the files themselves.
+            if not names:
                 raise
-            self.locate_images([declared])
+            self.locate_images(names, places=usual)
 
-    def _add_file(self, file: Path, load: Callable[[Path], Sheet]) -> None:
-        sheet = load(file)
-        written = sheet.image or str(self.relative(file).with_suffix(""))
-        self.add(replace(sheet, image=written), self.pair(file, sheet.image), lambda: load(file).regions(), file)
+
+def split_name(text: str | None) -> str | None:
+    """`Validation` and `valid` are `val`. A name that is no usual one stays, and CVAT's `default` is none."""
+    return None if not text or text == "default" else split_in(text) or text

@@ -1,18 +1,22 @@
-"""New labels, matched to a dataset's classes and regions before a format's writer sees them."""
+"""What an export changes, matched to a dataset's classes and regions before a format's writer sees it."""
 
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
-from reground_core.datasets.base import Dataset, Entry, NewLabel
-from reground_core.datasets.marks import Mark, number
+from reground_core.datasets.base import Annotation, Dataset, Entry, NewLabel, RegionKey
+from reground_core.datasets.geometry import number
+from reground_core.datasets.raw import RawRegion
 from reground_core.errors import InputError
 from reground_core.vocabulary import Category, plain
 
-Labels = Mapping[tuple[str, int | str], NewLabel]
+Labels = Mapping[RegionKey, NewLabel]
+Attributes = Mapping[RegionKey, Mapping[str, str | float | None]]
+Unnamed = Literal["leave", "class", "drop", "skip-images"]
 
 # Not `score` or `confidence`: those may hold a detector's figure, which must survive.
 CONFIDENCE = "label_confidence"
+UNLABELLED = "unlabelled"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,44 +36,108 @@ class Change:
             record[CONFIDENCE] = self.confidence
 
 
+def unnamed_regions(
+    dataset: Dataset, labels: Labels, remove: Collection[RegionKey] = (), within: Collection[RegionKey] | None = None
+) -> list[RegionKey]:
+    """The regions that would still have no class, among those `within` or all."""
+    settled, wanted = {*labels, *remove}, None if within is None else set(within)
+    keys = ((entry.name, item.id) for entry in dataset.entries for item in entry.annotations if item.category is None)
+    return [key for key in keys if key not in settled and (wanted is None or key in wanted)]
+
+
 class Changes:
-    def __init__(self, dataset: Dataset, labels: Labels) -> None:
-        self.classes: Sequence[Category] = dataset.vocabulary.categories if dataset.vocabulary else ()
-        self.added: list[str] = []
-        self._indices: dict[str, list[int]] = {}
-        for index, category in enumerate(self.classes):
-            self._indices.setdefault(plain(category.name), []).append(index)
+    def __init__(
+        self,
+        dataset: Dataset,
+        labels: Labels,
+        remove: Collection[RegionKey],
+        unnamed: Unnamed,
+        within: Collection[RegionKey] | None,
+        order: Sequence[str],
+        attributes: Attributes,
+    ) -> None:
+        if unnamed not in get_args(Unnamed):
+            raise InputError(f"unnamed is one of {', '.join(get_args(Unnamed))}, not {unnamed!r}")
         given = {(entry.name, item.id): item.category for entry in dataset.entries for item in entry.annotations}
+        if unknown := next((key for key in (*labels, *remove, *attributes) if key not in given), None):
+            raise InputError(f"the dataset has no region {unknown[1]!r} in {unknown[0]}")
+        self.unnamed = unnamed_regions(dataset, labels, remove, within)
+        self.removed = {*remove, *(self.unnamed if unnamed == "drop" else ())}
+        self.skipped = {name for name, _ in self.unnamed} if unnamed == "skip-images" else set()
+        """The images that are left out."""
+        self.attributes = {
+            key: {name: value for name, value in values.items() if value is not None}
+            for key, values in attributes.items()
+        }
+        labels = {**labels, **dict.fromkeys(self.unnamed if unnamed == "class" else (), NewLabel(UNLABELLED))}
+        labels = {key: label for key, label in labels.items() if key not in self.removed and key[0] not in self.skipped}
+
+        self.classes: Sequence[Category] = dataset.vocabulary.categories if dataset.vocabulary else ()
+        self.names = [category.name for category in self.classes]
+        """Of the dataset's classes, and then of the added ones."""
+        self._indices: dict[str, list[int]] = {}
+        for index, name in enumerate(self.names):
+            self._indices.setdefault(plain(name), []).append(index)
+        used = {plain(name) for name in {label.name for label in labels.values()}}
+        for name in order:
+            if not self.classes or plain(name) in used:
+                self._indices_of(name)
         self._changes = {}
         for key, label in labels.items():
-            if key not in given:
-                raise InputError(f"the dataset has no region {key[1]!r} in {key[0]}")
             index = self._index(label, given[key])
-            name = self.classes[index].name if index < len(self.classes) else self.added[index - len(self.classes)]
-            self._changes[key] = Change(name, index, number(label.confidence), index != given[key])
+            self._changes[key] = Change(self.names[index], index, number(label.confidence), index != given[key])
 
-    def of(self, entry: Entry, marks: Sequence[Mark]) -> Iterator[tuple[Any, Change]]:
-        """The nodes to change, among an entry's marks as they have just been read again."""
-        if len(marks) != len(entry.annotations):
-            raise InputError(f"the labels of {entry.name} have changed since the dataset was opened")
-        for annotation, mark in zip(entry.annotations, marks, strict=True):
-            if change := self._changes.get((entry.name, annotation.id)):
-                yield mark.node, change
+    @property
+    def added(self) -> list[str]:
+        return self.names[len(self.classes) :]
 
-    def _index(self, label: NewLabel, given: int | None) -> int:
-        """`Cat` is the dataset's `cat`: a class list with both would be refused."""
-        name = " ".join(label.name.splitlines()).strip()
+    def get(self, entry: Entry, item: Annotation) -> Change | None:
+        return self._changes.get((entry.name, item.id))
+
+    def kept(self, entry: Entry) -> Iterator[tuple[int, Annotation, int | None]]:
+        """The regions that stay: their place in the entry, their annotation, and their class in the end."""
+        for place, item in enumerate(entry.annotations):
+            if (entry.name, item.id) not in self.removed:
+                change = self.get(entry, item)
+                yield place, item, change.index if change else item.category
+
+    def touches(self, entry: Entry) -> bool:
+        keys = ((entry.name, item.id) for item in entry.annotations)
+        return any(key in self._changes or key in self.removed or key in self.attributes for key in keys)
+
+    def relabel(self, entry: Entry, raws: Sequence[RawRegion]) -> list[tuple[Any, Change]]:
+        """The nodes to change, among an entry's regions as they have just been read again."""
+        return [(node, self._changes[key]) for key, node in _nodes(entry, raws) if key in self._changes]
+
+    def remove(self, entry: Entry, raws: Sequence[RawRegion]) -> list[Any]:
+        return [node for key, node in _nodes(entry, raws) if key in self.removed]
+
+    def annotate(self, entry: Entry, raws: Sequence[RawRegion]) -> list[tuple[Any, dict[str, Any]]]:
+        return [(node, self.attributes[key]) for key, node in _nodes(entry, raws) if self.attributes.get(key)]
+
+    def _indices_of(self, name: str) -> list[int]:
+        """`Cat` is the dataset's `cat`."""
+        name = " ".join(name.splitlines()).strip()
         if not name:
             raise InputError("a label is empty")
         if plain(name) not in self._indices:
-            self._indices[plain(name)] = [len(self.classes) + len(self.added)]
-            self.added.append(name)
+            self._indices[plain(name)] = [len(self.names)]
+            self.names.append(name)
         indices = self._indices[plain(name)]
-        if len(indices) > 1:
-            indices = [index for index in indices if self.classes[index].name == name] or indices
+        return [index for index in indices if self.names[index] == name] or indices
+
+    def _index(self, label: NewLabel, given: int | None) -> int:
+        indices = self._indices_of(label.name)
         for index in (label.category, given):
             if index is not None and index in indices:
                 return index
         if len(indices) > 1:
-            raise InputError(f"the dataset has several classes named {name!r}, and a label does not say which it means")
+            message = f"the dataset has several classes named {label.name!r}, and a label does not say which it means"
+            raise InputError(message)
         return indices[0]
+
+
+def _nodes(entry: Entry, raws: Sequence[RawRegion]) -> Iterator[tuple[RegionKey, Any]]:
+    if len(raws) != len(entry.annotations):
+        raise InputError(f"the labels of {entry.name} have changed since the dataset was opened")
+    return (((entry.name, item.id), raw.node) for item, raw in zip(entry.annotations, raws, strict=True))

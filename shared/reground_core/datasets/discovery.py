@@ -1,54 +1,114 @@
 """From a path to the one dataset that it means."""
 
+import gc
 import os
-import re
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
-from reground_core.datasets.base import Dataset
-from reground_core.datasets.builder import Builder
+from reground_core.datasets.base import Dataset, Part, Problem
+from reground_core.datasets.builder import Builder, split_name
 from reground_core.datasets.documents import expecting, load_json, load_xml
-from reground_core.datasets.folders import LABEL_FOLDERS, absolute, allowed, confine, mirrored, nearby, walk
-from reground_core.datasets.formats import ade20k, coco, cvat, labelme, panoptic, sam, voc, yolo
+from reground_core.datasets.folders import (
+    LABEL_FOLDERS,
+    SPLITS,
+    absolute,
+    common,
+    confine,
+    is_file,
+    mirrored,
+    nearby,
+    split_in,
+    split_of,
+    walk,
+)
+from reground_core.datasets.formats import (
+    ade20k,
+    class_folders,
+    coco,
+    coco_results,
+    cvat,
+    dota,
+    label_studio,
+    labelme,
+    panoptic,
+    sam,
+    sam_png,
+    voc,
+    yolo,
+)
+from reground_core.datasets.formats.yolo import names as yolo_names
+from reground_core.datasets.formats.yolo import paths as yolo_paths
 from reground_core.datasets.signatures import SIGNATURES, sniff
+from reground_core.datasets.splits import merge
 from reground_core.errors import InputError
 from reground_core.files import read_text
 
 FORMATS: dict[str, ModuleType] = {
     "coco": coco,
     "coco-panoptic": panoptic,
+    "coco-results": coco_results,
     "ade20k": ade20k,
     "sam": sam,
+    "sam-png": sam_png,
     "yolo": yolo,
+    "dota": dota,
     "voc": voc,
     "cvat": cvat,
     "labelme": labelme,
+    "label-studio": label_studio,
+    "folders": class_folders,
 }
-ONE_FILE = ("coco", "coco-panoptic", "cvat")
-SPLIT = re.compile(r"(?<![a-z])(train(ing)?|val(id|idation)?|test(ing)?)(?![a-z])", re.IGNORECASE)
+ONE_FILE = ("coco", "coco-panoptic", "coco-results", "cvat", "label-studio")
 SEARCH_DEPTH = 4
-SNIFFED_FILES = 50
+# A folder is known once so many of its files have shown a format. Empty files show none.
+ENOUGH_FILES = 50
 LISTED = 12
 
 Location = str | os.PathLike[str]
-Candidate = tuple[str, Path]
 
 
 def open_dataset(
-    path: Location, images: Location | None = None, *, root: Location | None = None, format: str | None = None
+    path: Location,
+    images: Location | None = None,
+    *,
+    root: Location | None = None,
+    format: str | None = None,
+    split: str | None = None,
 ) -> Dataset:
     """Open an annotation file, or a folder that holds one dataset. With `root`, nothing outside it is read.
 
-    `format` is needed only where one folder holds the labels in two formats.
+    All splits are read unless `split` names one. `format` is needed only where a folder holds two formats.
     """
     path, images, root = checked(path, images, root)
-    class_file = path if path.is_file() and _is_class_file(path) else None
-    candidates = _yolo_candidates(path, root) if class_file else _candidates(path, root)
-    format, labels = _choose([item for item in candidates if format in (None, item[0])], path, images, root)
-    builder = Builder(format, labels, images, root)
-    with expecting(format, labels):
-        yolo.read(builder, class_file) if class_file else FORMATS[format].read(builder)
+    if format not in (None, *FORMATS):
+        raise InputError(f"{format!r} is no known format ({', '.join(FORMATS)})")
+    found, notes = _find(path, images, root, format)
+    parts = _choose(found, path, images, split_name(split))
+    datasets = [read_part(part, images, root, [other for other in parts if other is not part]) for part in parts]
+    dataset = merge(datasets, path, images) if len(parts) > 1 else datasets[0]
+    if split is not None:
+        entries = [entry for entry in dataset.entries if entry.split == split_name(split)]
+        if not entries:
+            splits = ", ".join(dataset.splits) or "none"
+            raise InputError(f"{path} has no images in a split {split!r}; its splits are: {splits}")
+        others = {entry.name for entry in dataset.entries} - {entry.name for entry in entries}
+        problems = [problem for problem in dataset.problems if problem.image not in others]
+        dataset = replace(dataset, entries=entries, problems=problems)
+    # A split that is added later shows in the folders above the present ones.
+    top = path if path.is_dir() else path.parent
+    above = [folder for part in parts for folder in part.path.parents if folder.is_relative_to(top)]
+    folders = list(dict.fromkeys([*dataset.folders, *above]))
+    return replace(dataset, problems=[*map(Problem, notes), *dataset.problems], folders=folders)
+
+
+def read_part(part: Part, images: Path | None, root: Path | None = None, others: Sequence[Part] = ()) -> Dataset:
+    builder = Builder(part.format, part.path, images, root, part, others)
+    with expecting(part.format, part.path), _without_collector():
+        FORMATS[part.format].read(builder)
     return builder.finish()
 
 
@@ -66,65 +126,123 @@ def checked(path: Location, images: Location | None, root: Location | None) -> t
     return path, images, root
 
 
-def _is_class_file(path: Path) -> bool:
-    return path.suffix.lower() in (*yolo.YAML_SUFFIXES, ".names") or path.name in yolo.CLASS_FILES
+def only(parts: Sequence[Part], path: Path) -> Part:
+    if len(parts) > 1:
+        listed = ", ".join(f"{part.path} ({part.format})" for part in parts[:LISTED])
+        more = f" and {len(parts) - LISTED} more" if len(parts) > LISTED else ""
+        raise InputError(f"{path} holds several datasets; name one of them: {listed}{more}")
+    return parts[0]
 
 
-def _yolo_candidates(class_file: Path, root: Path | None) -> list[Candidate]:
-    named = yolo.splits(class_file, root) if class_file.suffix.lower() in yolo.YAML_SUFFIXES else []
-    return [("yolo", folder) for folder in named] or [
-        item for item in _candidates(class_file.parent, root) if item[0] == "yolo"
-    ]
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Reading makes millions of objects that all stay, and Python would keep searching them for garbage."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
-def _candidates(path: Path, root: Path | None) -> list[Candidate]:
+def _find(path: Path, images: Path | None, root: Path | None, format: str | None) -> tuple[list[Part], list[str]]:
+    """What the path could mean, and what the user should know about that."""
+    notes: list[str] = []
+    if path.is_file() and yolo_names.is_class_file(path):
+        parts, notes = yolo_paths.parts_of(path, root) if yolo_names.is_yaml(path) else ([], [])
+        if notes and not parts:
+            raise InputError(f"{path}: {notes[0]}; correct it, or name the label folder itself")
+        near = (part for part in _search(path.parent, root) if part.format in ("yolo", "dota")) if not parts else ()
+        parts = parts or [replace(part, class_file=path) for part in near]
+    elif format == "folders":
+        parts = class_folders.find(path, root, least=1)
+    else:
+        parts = [part for part in _search(path, root) if format in (None, part.format)]
+        parts = [part for part in parts if part.format != "coco-results"] or parts
+        if path.is_dir() and {part.format for part in parts} == {"yolo"}:
+            parts, notes = yolo_paths.as_declared(path, parts, root)
+        elif not parts and not images and not format:
+            parts = class_folders.find(path, root, least=2)
+    if not parts:
+        _explain_unreadable(path, root)
+        raise InputError(f"{path} holds no dataset in a known format ({format or ', '.join(FORMATS)})")
+    return parts, notes
+
+
+def _search(path: Path, root: Path | None) -> list[Part]:
     if path.name == ade20k.CLASS_TABLE:
-        return _candidates(path.parent, root)
+        return _search(path.parent, root)
     if not path.is_dir():
         format = sniff(path, root)
-        return [(format, path)] if format else []
-    found: list[Candidate] = []
-    # Label files in several sub-folders are one dataset, unless the folders are named as splits.
-    groups = defaultdict(list)
+        return [_part(format, path, path)] if format else []
+    found: list[Part] = []
+    # Label files in several sub-folders are one part, unless the folders are named as splits.
+    groups, backgrounds = defaultdict(list), defaultdict(list)
     for folder, names in walk(path, root, SEARCH_DEPTH):
-        parts = folder.relative_to(path).parts
-        split = max((parts[:end] for end, part in enumerate(parts, 1) if SPLIT.search(part)), default=())
-        for suffix in SIGNATURES:
-            for name in [name for name in names if name.lower().endswith(suffix)][:SNIFFED_FILES]:
-                if (format := sniff(folder / name, root)) in ONE_FILE:
-                    found.append((str(format), folder / name))
-                elif format:
-                    groups[format, split].append(folder)
+        steps = folder.relative_to(path).parts
+        split = max((steps[:end] for end, step in enumerate(steps, 1) if split_in(step)), default=())
+        formats = list(_formats_in(folder, names, root))
+        for format, file in formats:
+            if format in ONE_FILE:
+                found.append(_part(format, file, path))
+            else:
+                groups[format, split].append(folder.parent if format == "sam-png" and steps else folder)
+        if not formats and "labels" in steps and _only_empty_labels(folder, names):
+            backgrounds["yolo", split].append(folder)
         is_maps = "annotations" in folder.parts[-2:] and any(name.lower().endswith(".png") for name in names)
         if is_maps and nearby(folder, ade20k.CLASS_TABLE, root):
-            groups["ade20k", parts].append(folder)
-    found += [(format, Path(os.path.commonpath(folders))) for (format, _), folders in groups.items()]
+            groups["ade20k", steps].append(folder)
+    if any(format == "yolo" for format, _ in groups):
+        groups.update({key: folders for key, folders in backgrounds.items() if key not in groups and key[1]})
+    found += [_part(format, common(folders), path) for (format, _), folders in groups.items()]
     # Labels in the very folder that was named include those below it.
-    return [(format, place) for format, place in found if place == path or (format, path) not in found]
+    whole = {part.format for part in found if part.path == path}
+    return [part for part in found if part.path == path or part.format not in whole]
 
 
-def _choose(candidates: list[Candidate], path: Path, images: Path | None, root: Path | None) -> Candidate:
-    if not candidates:
-        _explain_unreadable(path, root)
-        raise InputError(f"{path} holds no dataset in a known format ({', '.join(FORMATS)})")
-    if len(candidates) > 1 and images:
-        fitting = [item for item in candidates if mirrored(item[1], LABEL_FOLDERS, "images") == images]
-        candidates = fitting or candidates
-    return only(candidates, path)
+def _formats_in(folder: Path, names: list[str], root: Path | None) -> Iterator[tuple[str, Path]]:
+    for suffix in SIGNATURES:
+        shown = 0
+        for file in (folder / name for name in names if name.lower().endswith(suffix)):
+            if format := sniff(file, root):
+                yield format, file
+                if (shown := shown + (format not in ONE_FILE)) == ENOUGH_FILES:
+                    break
 
 
-def only(candidates: list[Candidate], path: Path) -> Candidate:
-    if len(candidates) > 1:
-        listed = ", ".join(f"{place} ({format})" for format, place in candidates[:LISTED])
-        more = f" and {len(candidates) - LISTED} more" if len(candidates) > LISTED else ""
-        raise InputError(f"{path} holds several datasets; name one of them: {listed}{more}")
-    return candidates[0]
+def _only_empty_labels(folder: Path, names: list[str]) -> bool:
+    files = [folder / name for name in names if name.endswith(".txt")]
+    return bool(files) and all(os.path.isfile(file) and os.path.getsize(file) < 3 for file in files)
+
+
+def _part(format: str, labels: Path, top: Path) -> Part:
+    """Below the folder that was named, any name with the word `train` in it is a split; above, only a plain one."""
+    folder = labels if labels.is_dir() else labels.parent
+    names = [*labels.relative_to(top).parts, labels.name if format in ONE_FILE else ""]
+    return Part(format, labels, next(filter(None, map(split_in, reversed(names))), None) or split_of(folder.parts))
+
+
+def _choose(found: list[Part], path: Path, images: Path | None, split: str | None) -> list[Part]:
+    splits = list(dict.fromkeys(part.split for part in found if part.split))
+    if split and len(found) > 1 and splits:
+        if split not in splits:
+            raise InputError(f"{path} has no split {split!r}; its splits are: {', '.join(splits)}")
+        found = [part for part in found if part.split == split]
+    if images:
+        found = [part for part in found if mirrored(part.path, LABEL_FOLDERS, "images") == images] or found
+    if all(part.settings for part in found):
+        places = [(part.path, part.listing) for part in found]
+        return [part for index, part in enumerate(found) if places.index(places[index]) == index]
+    if len({part.format for part in found}) > 1 or len({part.split for part in found} - {None}) < len(found):
+        return [only(found, path)]
+    return sorted(found, key=lambda part: SPLITS.index(str(part.split)))
 
 
 def _explain_unreadable(path: Path, root: Path | None) -> None:
     """A file that is cut short or in another encoding has no signature: reading it names the cause."""
     files = [folder / name for folder, names in walk(path, root, 1) for name in names] if path.is_dir() else [path]
     readers = {".json": load_json, ".xml": load_xml, ".txt": read_text}
-    for file in [file for file in files if file.suffix.lower() in readers][:SNIFFED_FILES]:
-        if allowed(file, root) and os.path.isfile(file):
+    for file in files:
+        if file.suffix.lower() in readers and is_file(file, root):
             readers[file.suffix.lower()](file)

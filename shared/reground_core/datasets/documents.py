@@ -1,7 +1,7 @@
 """JSON and XML annotation files. Whatever is wrong with one is an `InputError` that names it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,12 @@ def load_xml(path: Path) -> Element:
         raise InputError(f"{path} declares XML entities, which are not read") from None
     except ParseError as error:
         raise InputError(f"{path} is not valid XML: {error}") from None
+
+
+def without(items: Iterable[Any], unwanted: Iterable[Any]) -> list[Any]:
+    """By identity, since two records can be equal."""
+    ids = set(map(id, unwanted))
+    return [item for item in items if id(item) not in ids]
 
 
 def dump_xml(document: Element) -> str:

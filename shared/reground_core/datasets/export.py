@@ -1,64 +1,184 @@
-"""Writing a user's dataset back with other labels."""
+"""Writing a user's dataset back with other labels, in its own format or in another."""
 
+import itertools
 import os
-import shutil
-import tempfile
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal, get_args
 
-from reground_core.datasets.base import Dataset
-from reground_core.datasets.changes import Changes, Labels
-from reground_core.datasets.discovery import FORMATS, Location, open_dataset
+from reground_core.datasets.base import Dataset, Entry, RegionKey
+from reground_core.datasets.changes import Attributes, Changes, Labels, Unnamed
+from reground_core.datasets.conversion import convert
+from reground_core.datasets.discovery import FORMATS, ONE_FILE, Location, read_part
 from reground_core.datasets.documents import expecting
 from reground_core.datasets.folders import absolute
+from reground_core.datasets.layout import Images, Layout, bring, put, same_layout
 from reground_core.errors import InputError
+from reground_core.files import appearing
+from reground_core.vocabulary import plain
+
+Target = Literal["coco", "yolo", "label-studio"]
+
+FILE_SUFFIXES = (".json", ".jsonl", ".xml", ".txt", ".yaml", ".yml", ".csv", ".zip")
+WITH_ATTRIBUTES = ("coco", "coco-panoptic", "coco-results", "label-studio")
 
 
-def write_dataset(dataset: Dataset, labels: Labels, out: Location) -> None:
-    """Copy the annotation files to `out` with only these labels changed. It appears whole or not at all.
+@dataclass(frozen=True)
+class Written:
+    format: str
+    images: int
+    regions: int
+    unnamed: int
+    """Regions that had no class, whatever became of them."""
+    removed: Sequence[RegionKey]
+    skipped_images: Sequence[str]
+    notes: Sequence[str]
+    """What the user should know before training on it, a line each."""
 
-    `out` becomes a folder in the dataset's layout, or the file itself where the dataset is one file with that suffix.
+
+def can_write(dataset: Dataset) -> bool:
+    """Whether it can be written in its own format. Any dataset of regions can be converted."""
+    return hasattr(FORMATS.get(dataset.format), "write")
+
+
+def write_dataset(
+    dataset: Dataset,
+    labels: Labels,
+    out: Location,
+    *,
+    remove: Collection[RegionKey] = (),
+    format: Target | None = None,
+    unnamed: Unnamed = "leave",
+    within: Collection[RegionKey] | None = None,
+    classes: Sequence[str] = (),
+    attributes: Attributes | None = None,
+    images: Images = "link",
+) -> Written:
+    """Write the dataset to `out` with only these changes. It is read back, and appears whole or not at all.
+
+    `out` becomes a folder with the labels and images, or one file if it has the suffix of a format of one file.
+    `unnamed` says what becomes of regions that still have no class; unless the format changes, only of those `within`.
+    `classes` gives new classes their order.
     """
     out = absolute(out)
-    write = getattr(FORMATS.get(dataset.format), "write", None)
-    if write is None:
-        raise InputError(f"{dataset.format} has no label for each region that could be rewritten: export to .jsonl")
-    _check_target(dataset, out)
-    changes = Changes(dataset, labels)
-    one_file = list(dataset.files) == [dataset.path] and out.suffix.lower() == dataset.path.suffix.lower()
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
-            draft = Path(scratch, out.name)
-            targets = {file: draft if one_file else draft / dataset.place(file) for file in dataset.files}
-            for folder in {target.parent for target in targets.values()}:
-                folder.mkdir(parents=True, exist_ok=True)
-            with expecting(dataset.format, dataset.path):
-                for file, text in write(dataset, changes):
-                    targets.pop(file).write_bytes(text.encode())
-            for file, target in targets.items():
-                shutil.copyfile(file, target)
-            _check_result(dataset, draft)
-            _check_target(dataset, out)
-            draft.rename(out)
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}") from None
+    for name, value, choices in (("format", format or "coco", Target), ("images", images, Images)):
+        if value not in get_args(choices):
+            raise InputError(f"{name} is one of {', '.join(get_args(choices))}, not {value!r}")
+    if dataset.format == "yolo" and not FORMATS["yolo"].has_one_numbering(dataset):
+        format, converts = format or "yolo", True
+    else:
+        converts = format not in (None, dataset.format)
+    if dataset.format not in FORMATS:
+        raise InputError("a dataset of phrases has no labels to write: export to .jsonl")
+    if not converts and not can_write(dataset):
+        raise InputError(
+            f"{dataset.format} has no label for each region that could be rewritten: use --format, or export to .jsonl"
+        )
+    changes = Changes(dataset, labels, remove, unnamed, None if converts else within, classes, attributes or {})
+    target = format or dataset.format
+    one_file = _is_one_file(dataset, out, target, converts)
+    _check_place(dataset, out)
+    with appearing(out) as draft, expecting(dataset.format, dataset.path):
+        if converts:
+            count, regions, notes = convert(dataset, changes, FORMATS[target], draft, one_file, images)
+        else:
+            notes = _rewrite(dataset, changes, draft, one_file, images)
+            kept = [entry for entry in dataset.entries if entry.name not in changes.skipped]
+            count, regions = len(kept), sum(1 for entry in kept for _ in changes.kept(entry))
+    if attributes and target not in WITH_ATTRIBUTES:
+        notes.append(f"{target} has no place for attributes, so they are not written")
+    keys = ((entry.name, item.id) for entry in dataset.entries for item in entry.annotations)
+    removed = [key for key in keys if key in changes.removed]
+    return Written(target, count, regions, len(changes.unnamed), removed, sorted(changes.skipped), notes)
 
 
-def _check_target(dataset: Dataset, out: Path) -> None:
-    if os.path.lexists(out):
-        raise InputError(f"{out} exists already, and an export overwrites nothing")
-    folders = {dataset.path, *(file.parent for _, file in dataset.labelled())}
+def _is_one_file(dataset: Dataset, out: Path, format: str, converts: bool) -> bool:
+    if out.suffix.lower() not in FILE_SUFFIXES:
+        return False
+    if converts:
+        suffix = ".json" if format in ONE_FILE else None
+    else:
+        alone = list(dataset.files) == [dataset.path] or (format == "coco-results" and len(dataset.parts) == 1)
+        suffix = dataset.path.suffix.lower() if alone and format != "yolo" else None
+    if out.suffix.lower() != suffix:
+        shape = f"a {suffix} file or a folder" if suffix else "a folder"
+        other = ", or convert it with --format coco" if out.suffix.lower() == ".json" and not converts else ""
+        if format == "coco":
+            other = ", or choose one split with --split" if not suffix else ""
+        raise InputError(f"{out.name} names a {out.suffix} file, but this {format} dataset needs {shape}{other}")
+    return True
+
+
+def _check_place(dataset: Dataset, out: Path) -> None:
+    folders = {*(part.path for part in dataset.parts), *(file.parent for _, file in dataset.labelled())}
     real = Path(os.path.realpath(out))
     for folder in sorted(folders):
-        if real.is_relative_to(folder.resolve()):
+        if real.is_relative_to(folder.resolve()) and not os.path.lexists(out):
             raise InputError(f"{out} lies inside the dataset's label folder {folder}: choose a place outside it")
 
 
-def _check_result(dataset: Dataset, draft: Path) -> None:
-    """A name can be too long for a class list, or hold a character that the format cannot."""
+def _rewrite(dataset: Dataset, changes: Changes, draft: Path, one_file: bool, images: Images) -> list[str]:
+    """The dataset's own files, of which the format's writer changes some."""
+    module = FORMATS[dataset.format]
+    if one_file:
+        top, part = draft.parent, replace(dataset.parts[0], path=Path(draft.name))
+        layout = Layout({dataset.path: part.path}, parts=[part])
+    else:
+        top, layout = draft, getattr(module, "arrange", same_layout)(dataset, changes)
+        draft.mkdir()
+    unchanged = dict(layout.files)
+    for file, content in module.write(dataset, changes):
+        if one_file and file != dataset.path:
+            raise InputError(f"the changes reach {file.name} too: export to a folder, or use --format coco")
+        place = unchanged.pop(file, None) if file.is_absolute() else file
+        if place and content is not None:
+            put(top / place, content)
+    for file, place in unchanged.items():
+        bring(file, top / place, link=images != "copy" and place in layout.images)
+    for place, image in layout.images.items() if images != "none" else ():
+        bring(image, top / place, link=images == "link")
     try:
-        result = open_dataset(draft, dataset.images, format=dataset.format)
+        _compare(dataset, changes, layout, top)
     except InputError as error:
-        raise InputError(f"the new labels do not fit the {dataset.format} format: {error}") from None
-    if len(result.entries) != len(dataset.entries):
-        raise InputError(f"a new label holds a character that the {dataset.format} format cannot")
+        raise InputError(
+            f"nothing was exported, as it would not read back as intended. A new label may be too long, or hold a "
+            f"character that the {dataset.format} format cannot: {error}"
+        ) from None
+    return layout.notes
+
+
+def _compare(dataset: Dataset, changes: Changes, layout: Layout, top: Path) -> None:
+    """Every image must come back with the regions that stay, and each with its geometry and intended label."""
+    for (old, entries), part in zip(dataset.by_part(), layout.parts, strict=True):
+        if not (kept := [entry for entry in entries if entry.name not in changes.skipped]):
+            continue
+        part = replace(part, path=top / part.path, class_file=part.class_file and top / part.class_file)
+        result = read_part(part, old.images)
+        names = [plain(category.name) for category in result.vocabulary.categories] if result.vocabulary else []
+        intended = [plain(name) for name in changes.names]
+        by_file = {entry.file: entry for entry in result.entries}
+        gone = {entry.place for entry in entries if entry.name in changes.skipped}
+        places = (place for place in itertools.count() if place not in gone)
+        by_place = dict(zip(places, result.entries, strict=False))
+        for entry in kept:
+            twin = by_file.get(top / layout.files[entry.file]) if entry.file else by_place.get(entry.place)
+            regions = list(changes.kept(entry))
+            if twin is None or len(twin.annotations) != len(regions):
+                raise InputError(f"{entry.name} would not have its {len(regions)} regions")
+            for (_, item, index), new in zip(regions, twin.annotations, strict=True):
+                found = None if new.category is None else names[new.category]
+                # Numbers that had no names file get their own digits as names.
+                if found != (None if index is None else intended[index]) and (index is not None or dataset.vocabulary):
+                    raise InputError(f"region {item.id!r} of {entry.name} would have the label {found!r}")
+            if changes.touches(entry) and not _same_geometry(entry, [place for place, _, _ in regions], twin):
+                raise InputError(f"a region of {entry.name} would change its shape")
+
+
+def _same_geometry(entry: Entry, places: list[int], twin: Entry) -> bool:
+    try:
+        before = entry.regions()
+    except InputError:
+        return True
+    # As text, since NaN differs from itself.
+    return repr([before[place] for place in places]) == repr(list(twin.regions()))

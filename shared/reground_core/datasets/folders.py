@@ -2,19 +2,16 @@
 
 import os
 import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from PIL import ExifTags, Image
-
 from reground_core.errors import InputError
-from reground_core.images import FORMATS, SUFFIXES
 
-LABEL_FOLDERS = ("labels", "annotations")
+LABEL_FOLDERS = ("labels", "annotations", "labeltxt")
 IMAGE_FOLDERS = ("images", "JPEGImages")
+SPLITS = ("train", "val", "test")
+SPLIT_WORD = re.compile(r"(?<![a-z])(?:train(?:ing)?|val(?:id|idation)?|test(?:ing)?)(?![a-z])", re.IGNORECASE)
+SPLIT_NAME = re.compile(rf"{SPLIT_WORD.pattern}[-_]?(set|\d*)", re.IGNORECASE)
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
@@ -24,6 +21,14 @@ def absolute(path: str | os.PathLike[str]) -> Path:
 
 def allowed(path: Path, root: Path | None) -> bool:
     return root is None or Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root))
+
+
+def is_folder(path: Path, root: Path | None) -> bool:
+    return os.path.isdir(path) and allowed(path, root)
+
+
+def is_file(path: Path, root: Path | None) -> bool:
+    return os.path.isfile(path) and allowed(path, root)
 
 
 def confine(path: Path, root: Path | None) -> Path:
@@ -56,7 +61,7 @@ def listing(path: Path, suffix: str, root: Path | None) -> list[Path]:
 def nearby(folder: Path, name: str, root: Path | None, levels: int = 3) -> Path | None:
     """The nearest file of this name, in the folder or up to so many levels above."""
     files = (above / name for above in (folder, *folder.parents[:levels]))
-    return next((file for file in files if allowed(file, root) and os.path.isfile(file)), None)
+    return next((file for file in files if is_file(file, root)), None)
 
 
 def mirrored(folder: Path, old: Iterable[str], new: str) -> Path | None:
@@ -87,70 +92,16 @@ def posix(name: str) -> PurePosixPath:
     return PurePosixPath(name.strip().replace("\\", "/"))
 
 
-class ImageFolder:
-    """Looks up what annotation files call an image. An answer always lies under the folder."""
-
-    def __init__(self, path: Path, root: Path | None) -> None:
-        self.path, self.root = path, root
-
-    @cached_property
-    def names(self) -> list[PurePosixPath]:
-        return [
-            PurePosixPath(folder.relative_to(self.path).as_posix(), name)
-            for folder, names in walk(self.path, self.root)
-            for name in names
-            if os.path.splitext(name)[1].lower() in SUFFIXES and allowed(folder / name, self.root)
-        ]
-
-    @cached_property
-    def _by_stem(self) -> dict[str, dict[tuple[str, ...], list[PurePosixPath]]]:
-        """For each stem, the images under every ending of their folder's path."""
-        index: dict[str, dict[tuple[str, ...], list[PurePosixPath]]] = defaultdict(dict)
-        for name in self.names:
-            folders = tuple(map(_fold, name.parent.parts))
-            for start in range(len(folders) + 1):
-                index[_fold(name.stem)].setdefault(folders[start:], []).append(name)
-        return dict(index)
-
-    def find(self, name: str) -> Path | None:
-        """By file name, with any folders before it that some other computer had."""
-        wanted = posix(name)
-        direct = self.path / wanted
-        if not _foreign(wanted) and os.path.isfile(direct) and allowed(direct, self.root):
-            return direct
-        matches = self.matches(wanted, same_suffix=True)
-        return matches[0] if len(matches) == 1 else None
-
-    def matches(self, wanted: PurePosixPath, same_suffix: bool = False) -> list[Path]:
-        """The images with this stem whose folders agree with the name's as far as both go."""
-        endings = self._by_stem.get(_fold(wanted.stem), {})
-        folders = tuple(map(_fold, wanted.parent.parts))
-        for start in range(len(folders) + 1):
-            ending = folders[start:]
-            names = endings.get(ending, [])
-            names = [name for name in names if not same_suffix or name.suffix.lower() == wanted.suffix.lower()]
-            if whole := [name for name in names if len(name.parent.parts) == len(ending)]:
-                return [self.path / name for name in [name for name in whole if name.stem == wanted.stem] or whole]
-            if len(names) == 1 and (not start or _foreign(wanted)):
-                return [self.path / names[0]]
-        return []
+def common(paths: Iterable[Path]) -> Path:
+    return Path(os.path.commonpath(list(paths)))
 
 
-def upright_wh(path: Path) -> tuple[int, int]:
-    """An image's size after EXIF rotation, from its header alone."""
-    try:
-        with Image.open(path, formats=FORMATS) as image:
-            # Asking a PNG for EXIF that is not in its header decodes it, and Pillow turns a TIFF's size itself.
-            turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-            return (image.height, image.width) if turned else image.size
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-        raise InputError(f"{path.name} is damaged, too large or not an image") from None
+def split_in(text: str) -> str | None:
+    """`train`, `val` or `test`, where that is a word of the text, as in `instances_val2017`."""
+    words = SPLIT_WORD.findall(text)
+    return next(split for split in SPLITS if words[-1].lower().startswith(split)) if words else None
 
 
-def _foreign(name: PurePosixPath) -> bool:
-    """Whether the name is anything but a plain way down from the image folder."""
-    return name.is_absolute() or ".." in name.parts or bool(re.match(r"[A-Za-z]:", str(name)))
-
-
-def _fold(text: str) -> str:
-    return unicodedata.normalize("NFC", text).lower()
+def split_of(folders: Sequence[str]) -> str | None:
+    """The split that one of the last two folders is named as: `val2017` or `valid/images`, but not `test-rig`."""
+    return next((split_in(name) for name in reversed(folders[-2:]) if SPLIT_NAME.fullmatch(name)), None)

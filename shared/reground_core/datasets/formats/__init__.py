@@ -1,1 +1,5 @@
-"""One module for each format, with `read(builder)` and, where labels can be written, `write(dataset, changes)`."""
+"""One module for each format.
+
+It has `read(builder)`. Where labels can be written, it has `write(dataset, changes)`, and `arrange(dataset, changes)`
+if files change their places. Where other formats can be converted to it, it has `create(images, changes, one_file)`.
+"""

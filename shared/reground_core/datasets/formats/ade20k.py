@@ -9,10 +9,10 @@ import numpy as np
 
 from reground_core.datasets.base import Annotation, Entry, LazyAnnotations, Problem
 from reground_core.datasets.builder import Builder
-from reground_core.datasets.folders import IMAGE_FOLDERS, LABEL_FOLDERS, listing, mirrored, nearby, upright_wh
+from reground_core.datasets.folders import IMAGE_FOLDERS, LABEL_FOLDERS, mirrored, nearby
 from reground_core.errors import InputError
 from reground_core.files import read_text
-from reground_core.images import opened
+from reground_core.images import opened, read_header
 from reground_core.regions import Region, Shape
 
 CLASS_TABLE = "objectInfo150.txt"
@@ -28,21 +28,22 @@ def read(builder: Builder) -> None:
     if not names:
         raise InputError(f"{table} has no rows of Idx, Ratio, Train, Val and Name with tabs between them")
     builder.folder = table.parent
-    builder.declare((value, {"id": value, "name": name}) for value, name in names.items())
-    categories = {value: index for index, value in enumerate(names)}
-    files = listing(builder.path, ".png", builder.root)
+    builder.classes.declare((value, {"id": value, "name": name}) for value, name in names.items())
+    categories = {value: builder.classes.index(value) for value in names}
+    files = builder.listing(".png")
     places = [place for name in IMAGE_FOLDERS if (place := mirrored(builder.path, LABEL_FOLDERS, name))]
-    builder.locate_images([str(builder.relative(file)) for file in files], by_stem=True, places=places)
+    builder.locate_images(list(map(builder.stem, files)), by_stem=True, places=places)
     for file in files:
         try:
-            image_wh = upright_wh(builder.use(file))
+            image_wh = read_header(builder.use(file)).upright_wh
         except InputError as error:
             builder.problems.append(Problem(str(error), file.name))
             continue
-        image = builder.pair(file)
+        image = builder.pair(file, builder.stem(file))
         name = builder.name_image(file.stem, image)
         annotations = LazyAnnotations(partial(_annotations, file, image_wh, categories))
-        builder.entries.append(Entry(name, image, annotations, partial(_regions, file), image_wh, file.stem, file))
+        regions = partial(_regions, file)
+        builder.entries.append(Entry(name, image, annotations, regions, image_wh, file.stem, file, builder.part.split))
     builder.report_unlabelled()
 
 
@@ -50,7 +51,7 @@ def first_name(names: str) -> str:
     return re.split("[,;]", names)[0].strip()
 
 
-def _annotations(file: Path, image_wh: tuple[int, int], categories: dict[int, int]) -> list[Annotation]:
+def _annotations(file: Path, image_wh: tuple[int, int], categories: dict[int, int | None]) -> list[Annotation]:
     try:
         areas = _areas(_values(file))
     except InputError:

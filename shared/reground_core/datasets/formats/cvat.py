@@ -1,17 +1,16 @@
 """CVAT for images 1.1: one XML file of boxes, polygons, ellipses and masks."""
 
-import math
-from collections.abc import Iterator
-from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
-from reground_core.datasets.base import Dataset
-from reground_core.datasets.builder import Builder, Sheet
+from reground_core.datasets.base import Dataset, Entry
+from reground_core.datasets.builder import Builder
 from reground_core.datasets.changes import CONFIDENCE, Changes
-from reground_core.datasets.documents import dump_xml, load_xml, text_of
-from reground_core.datasets.marks import Mark, ellipse, outlined, pasted, size_wh
+from reground_core.datasets.documents import dump_xml, load_xml, text_of, without
+from reground_core.datasets.geometry import ellipse, pasted, rectangle, rotated, size_wh
+from reground_core.datasets.layout import Rewritten
+from reground_core.datasets.raw import RawImage, RawRegion, outlined
 from reground_core.errors import InputError
 from reground_core.images import check_size
 
@@ -33,31 +32,41 @@ def read(builder: Builder) -> None:
     names = [
         text_of(label, "name") for label in document.iterfind("meta/*/labels/label") if not text_of(label, "parent")
     ]
-    builder.declare(((name, name) for name in names), closed=False)
-    builder.add_sheets(_sheets(document))
+    builder.classes.declare(((name, name) for name in names), closed=False)
+    builder.add_all(_parse(document))
 
 
-def write(dataset: Dataset, changes: Changes) -> Iterator[tuple[Path, str]]:
-    document = load_xml(dataset.path)
-    scored = set()
-    for entry, sheet in zip(dataset.entries, _sheets(document), strict=True):
-        for node, change in changes.of(entry, sheet.marks):
+def write(dataset: Dataset, changes: Changes) -> Rewritten:
+    for part, entries in dataset.by_part():
+        yield part.path, dump_xml(_edited(load_xml(part.path), entries, changes))
+
+
+def _edited(document: Element, entries: list[Entry], changes: Changes) -> Element:
+    raws, scored, used = _parse(document), set(), {}
+    for entry in entries:
+        raw = raws[entry.place]
+        for node, change in changes.relabel(entry, raw.regions):
             if change.differs:
                 node.set("label", change.name)
+                used[change.name] = None
             if change.differs or change.confidence is not None:
                 node[:] = [child for child in node if child.get("name") != CONFIDENCE]
             if change.confidence is not None:
                 SubElement(node, "attribute", name=CONFIDENCE).text = str(change.confidence)
-                scored.add(change.name)
+                scored.add(node.get("label"))
+        raw.node[:] = without(raw.node, changes.remove(entry, raw.regions))
+    document[:] = without(document, (raws[entry.place].node for entry in entries if entry.name in changes.skipped))
     for labels in document.findall("meta/*/labels"):
-        for name in changes.added:
-            _append(labels, "label", {"name": name, "attributes": ""})
+        listed = {text_of(label, "name") for label in labels.findall("label")}
+        for name in dict.fromkeys([*changes.added, *used]):
+            if name not in listed:
+                _append(labels, "label", {"name": name, "attributes": ""})
         for label in labels.findall("label"):
             declared = [name.text for name in label.iterfind("attributes/attribute/name")]
             if text_of(label, "name") in scored and CONFIDENCE not in declared:
                 attributes = label.findall("attributes") or [SubElement(label, "attributes")]
                 _append(attributes[0], "attribute", CONFIDENCE_ATTRIBUTE)
-    yield dataset.path, dump_xml(document)
+    return document
 
 
 def _append(parent: Element, tag: str, children: dict[str, str]) -> None:
@@ -66,29 +75,30 @@ def _append(parent: Element, tag: str, children: dict[str, str]) -> None:
         SubElement(node, name).text = text
 
 
-def _sheets(document: Element) -> list[Sheet]:
-    sheets = []
+def _parse(document: Element) -> list[RawImage]:
+    raws = []
     for image in document.findall("image"):
         image_wh, id = size_wh(image.get("width"), image.get("height")), image.get("id")
-        marks = [_mark(node, image_wh) for node in image if node.tag in REGIONS]
+        regions = [_region(node, image_wh) for node in image if node.tag in REGIONS]
         notes = [f"a {node.tag} is not a region, and is left as it is" for node in image if node.tag in OTHER_SHAPES]
-        sheets.append(Sheet(marks, image.attrib["name"], image_wh, int(id) if id and id.isdecimal() else id, notes))
-    return sheets
+        number = int(id) if id and id.isdecimal() else id
+        raws.append(RawImage(regions, image.attrib["name"], image_wh, number, notes, image, image.get("subset")))
+    return raws
 
 
-def _mark(node: Element, image_wh: tuple[int, int] | None) -> Mark:
+def _region(node: Element, image_wh: tuple[int, int] | None) -> RawRegion:
     try:
         return _mask(node, image_wh) if node.tag == "mask" else _outline(node)
     except (KeyError, ValueError, OverflowError, InputError):
-        return Mark(node, node.get("label"), error=f"the {node.tag}'s coordinates are missing or are not numbers")
+        return RawRegion(node, node.get("label"), error=f"the {node.tag}'s coordinates are missing or are not numbers")
 
 
 def _numbers(node: Element, *names: str) -> list[float]:
     return [float(node.attrib[name]) for name in names]
 
 
-def _outline(node: Element) -> Mark:
-    label, angle = node.get("label"), math.radians(float(node.get("rotation") or 0))
+def _outline(node: Element) -> RawRegion:
+    label, degrees = node.get("label"), float(node.get("rotation") or 0)
     if node.tag == "polygon":
         points = np.array([point.split(",") for point in node.attrib["points"].strip("; ").split(";")], float)
         return outlined(node, label, [points.reshape(-1, 2)])
@@ -96,24 +106,23 @@ def _outline(node: Element) -> Mark:
         points = ellipse(_numbers(node, "cx", "cy"), _numbers(node, "rx", "ry"))
     else:
         x1, y1, x2, y2 = _numbers(node, "xtl", "ytl", "xbr", "ybr")
-        if not angle:
-            return Mark(node, label, (x1, y1, x2, y2))
-        points = np.array([(x1, y1), (x2, y1), (x2, y2), (x1, y2)])
-    centre, cos, sin = points.mean(0), math.cos(angle), math.sin(angle)
-    return outlined(node, label, [((points - centre) @ [[cos, sin], [-sin, cos]] + centre).round(2)])
+        if not degrees:
+            return RawRegion(node, label, (x1, y1, x2, y2))
+        points = rectangle(x1, y1, x2, y2)
+    return outlined(node, label, [rotated(points, degrees)])
 
 
-def _mask(node: Element, image_wh: tuple[int, int] | None) -> Mark:
+def _mask(node: Element, image_wh: tuple[int, int] | None) -> RawRegion:
     """CVAT's runs go row by row through the mask's own box, starting with zeros."""
     left, top, width, height = map(int, _numbers(node, "left", "top", "width", "height"))
     check_size(width, height)
-    mark = Mark(node, node.get("label"), (left, top, left + width, top + height))
+    region = RawRegion(node, node.get("label"), (left, top, left + width, top + height))
     runs = [int(run) for run in node.attrib["rle"].split(",")]
     if image_wh is None:
-        mark.error = "the mask's image declares no size; its box is used"
+        region.error = "the mask's image declares no size; its box is used"
     elif sum(runs) != width * height or min(runs) < 0:
-        mark.rle = {"size": image_wh[::-1], "counts": []}
+        region.rle = {"size": image_wh[::-1], "counts": []}
     else:
         inside = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)
-        mark.rle, mark.area = pasted(inside, left, top, image_wh), sum(runs[1::2])
-    return mark
+        region.rle, region.area = pasted(inside, left, top, image_wh), sum(runs[1::2])
+    return region

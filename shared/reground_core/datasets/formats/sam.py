@@ -1,52 +1,49 @@
 """Segment Anything's JSON, one file for each image: SA-1B's, or a dump of the automatic mask generator's list."""
 
 import json
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from reground_core.datasets.base import Dataset
-from reground_core.datasets.builder import Builder, Sheet
+from reground_core.datasets.builder import Builder
 from reground_core.datasets.changes import Changes
-from reground_core.datasets.documents import load_json
-from reground_core.datasets.folders import listing
+from reground_core.datasets.documents import load_json, without
 from reground_core.datasets.formats import coco
-from reground_core.datasets.marks import Mark, pasted, size_wh
+from reground_core.datasets.geometry import pasted, size_wh
+from reground_core.datasets.layout import Rewritten
+from reground_core.datasets.raw import RawImage, RawRegion
 
 
 def read(builder: Builder) -> None:
-    builder.add_files(listing(builder.path, ".json", builder.root), lambda file: _sheet(load_json(file)))
+    builder.add_files(builder.listing(".json"), lambda file: _parse(load_json(file)))
+    builder.report_unlabelled()
 
 
-def write(dataset: Dataset, changes: Changes) -> Iterator[tuple[Path, str]]:
+def write(dataset: Dataset, changes: Changes) -> Rewritten:
     for entry, file in dataset.labelled():
-        document = load_json(file)
-        for record, change in changes.of(entry, _sheet(document).marks):
-            change.apply(record, "label", change.name)
-        yield file, json.dumps(document)
+        if changes.touches(entry):
+            document = load_json(file)
+            raw = _parse(document)
+            for record, change in changes.relabel(entry, raw.regions):
+                change.apply(record, "label", change.name)
+            raw.node[:] = without(raw.node, changes.remove(entry, raw.regions))
+            yield file, json.dumps(document)
 
 
-def _sheet(document: Any) -> Sheet:
-    if isinstance(document, list):
-        return Sheet([_mark(record) for record in document])
-    image = document["image"]
-    marks = [_mark(record) for record in document["annotations"]]
-    return Sheet(
-        marks,
-        str(image.get("file_name") or ""),
-        size_wh(image.get("width"), image.get("height")),
-        image.get("image_id"),
-    )
+def _parse(document: Any) -> RawImage:
+    image, records = ({}, document) if isinstance(document, list) else (document["image"], document["annotations"])
+    declared_wh = size_wh(image.get("width"), image.get("height"))
+    name = str(image.get("file_name") or "")
+    return RawImage(list(map(_region, records)), name, declared_wh, image.get("image_id"), node=records)
 
 
-def _mark(record: Any) -> Mark:
-    mark = coco.mark(record, record.get("label"))
-    if _is_bitmap(mark.polygon):
-        inside = np.array(mark.polygon, bool)
-        mark.polygon, mark.rle = None, pasted(inside, 0, 0, (inside.shape[1], inside.shape[0]))
-    return mark
+def _region(record: Any) -> RawRegion:
+    region = coco.region(record, record.get("label"))
+    if _is_bitmap(region.polygon):
+        inside = np.array(region.polygon, bool)
+        region.polygon, region.rle = None, pasted(inside, 0, 0, (inside.shape[1], inside.shape[0]))
+    return region
 
 
 def _is_bitmap(rows: Any) -> bool:

@@ -1,46 +1,100 @@
-"""Pascal VOC: one XML file of boxes for each image."""
+"""Pascal VOC: one XML file for each image, with the outlines and rotations that other tools have added to it."""
 
-from collections.abc import Iterator
-from pathlib import Path
+import math
+import re
 from xml.etree.ElementTree import Element, SubElement
 
+import numpy as np
+
 from reground_core.datasets.base import Dataset
-from reground_core.datasets.builder import Builder, Sheet
+from reground_core.datasets.builder import Builder
 from reground_core.datasets.changes import CONFIDENCE, Changes
-from reground_core.datasets.documents import dump_xml, load_xml, text_of
-from reground_core.datasets.folders import listing
-from reground_core.datasets.marks import Mark, number, size_wh
+from reground_core.datasets.documents import dump_xml, load_xml, text_of, without
+from reground_core.datasets.geometry import bounds, corners, number, rectangle, rotated, size_wh
+from reground_core.datasets.layout import Rewritten
+from reground_core.datasets.raw import RawImage, RawRegion, outlined
 
 SIDES = ("xmin", "ymin", "xmax", "ymax")
+# `x1`, LabelMe's `pt/x`, and `x_left_top` of the aerial datasets.
+COORDINATE = re.compile(r"[xy](\d*|_(left|right)_\w+)")
+OUTLINES = ("polygon", "robndbox", "bndbox", "points")
 
 
 def read(builder: Builder) -> None:
-    builder.add_files(listing(builder.path, ".xml", builder.root), lambda file: sheet(load_xml(file)))
+    builder.add_files(builder.listing(".xml"), lambda file: parse(load_xml(file)))
+    builder.report_unlabelled()
 
 
-def write(dataset: Dataset, changes: Changes) -> Iterator[tuple[Path, str]]:
+def write(dataset: Dataset, changes: Changes) -> Rewritten:
     for entry, file in dataset.labelled():
+        if not changes.touches(entry):
+            continue
         document = load_xml(file)
-        edits = list(changes.of(entry, sheet(document).marks))
-        for node, change in edits:
+        regions = parse(document).regions
+        for node, change in changes.relabel(entry, regions):
             if change.differs:
                 _child(node, "name").text = change.name
                 node[:] = [child for child in node if child.tag != CONFIDENCE]
             if change.confidence is not None:
                 _child(node, CONFIDENCE).text = str(change.confidence)
-        if edits:
-            yield file, dump_xml(document)
+        document[:] = without(document, changes.remove(entry, regions))
+        yield file, dump_xml(document)
 
 
-def sheet(document: Element) -> Sheet:
+def parse(document: Element) -> RawImage:
     if document.tag != "annotation":
         raise ValueError(f"<{document.tag}> in place of <annotation>")
-    marks = [
-        Mark(node, text_of(node, "name"), [number(text_of(node, f"bndbox/{side}")) for side in SIDES])
-        for node in document.findall("object")
-    ]
-    declared_wh = size_wh(text_of(document, "size/width"), text_of(document, "size/height"))
-    return Sheet(marks, text_of(document, "filename"), declared_wh)
+    regions, notes = [], []
+    for place, node in enumerate(document.findall("object"), 1):
+        # The LabelMe web tool keeps what was deleted.
+        if text_of(node, "deleted") == "1":
+            continue
+        if region := _region(node):
+            region.id = place
+            regions.append(region)
+        else:
+            notes.append(f"object {place} has no box and no outline, and is left as it is")
+    declared_wh = size_wh(text_of(document, "size/width"), text_of(document, "size/height")) or size_wh(
+        text_of(document, "imagesize/ncols"), text_of(document, "imagesize/nrows")
+    )
+    return RawImage(regions, text_of(document, "filename"), declared_wh, notes=notes)
+
+
+def _region(node: Element) -> RawRegion | None:
+    label = text_of(node, "name")
+    sides = next((item for tag in ("bndbox", "segm/box") if (item := node.find(tag)) is not None), None)
+    box_xyxy = None if sides is None else [number(sides.findtext(side)) for side in SIDES]
+    box = corners(box_xyxy)
+    if (points := _outline(node)) is not None:
+        if text_of(node, "type") == "bounding_box" and len(points) > 1:
+            return RawRegion(node, label, bounds(points))
+        region = outlined(node, label, [points])
+        region.box_xyxy = box or region.box_xyxy
+        return region
+    if (turned := node.find("robndbox")) is not None:
+        x, y, width, height, radians = (number(turned.findtext(tag)) for tag in ("cx", "cy", "w", "h", "angle"))
+        if x is None or y is None or width is None or height is None or radians is None:
+            return RawRegion(node, label, box, error="the robndbox lacks a number for cx, cy, w, h or angle")
+        upright = rectangle(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+        return outlined(node, label, [rotated(upright, math.degrees(radians))])
+    if box and (degrees := _rotation(node)):
+        return outlined(node, label, [rotated(rectangle(*box), degrees)])
+    return None if box_xyxy is None else RawRegion(node, label, box_xyxy)
+
+
+def _outline(node: Element) -> np.ndarray | None:
+    for child in (child for tag in OUTLINES for child in node.iterfind(tag)):
+        leaves = [leaf for leaf in child.iter() if isinstance(leaf.tag, str) and COORDINATE.fullmatch(leaf.tag)]
+        xs, ys = ([number(leaf.text) for leaf in leaves if leaf.tag[0] == axis] for axis in "xy")
+        if xs and len(xs) == len(ys):
+            return np.array([xs, ys], float).T
+    return None
+
+
+def _rotation(node: Element) -> float | None:
+    """CVAT's, in degrees."""
+    attributes = node.iterfind("attributes/attribute")
+    return next((number(item.findtext("value")) for item in attributes if text_of(item, "name") == "rotation"), None)
 
 
 def _child(node: Element, tag: str) -> Element:

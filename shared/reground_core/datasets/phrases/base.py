@@ -5,11 +5,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from reground_core.datasets.base import Annotation, Corners, Entry
 from reground_core.datasets.builder import Builder, Unique
-from reground_core.datasets.marks import outlined
+from reground_core.datasets.geometry import rectangle
+from reground_core.datasets.raw import outlined
 from reground_core.errors import InputError
 from reground_core.regions import Region
 
@@ -51,5 +50,4 @@ def check_split(split: str | None, splits: Collection[str], path: Path) -> None:
 def _union(boxes_xyxy: Sequence[Corners]) -> Region:
     if len(boxes_xyxy) == 1:
         return Region(box_xyxy=boxes_xyxy[0])
-    parts = [np.array([(x1, y1), (x2, y1), (x2, y2), (x1, y2)]) for x1, y1, x2, y2 in boxes_xyxy]
-    return outlined(None, None, parts).region()
+    return outlined(None, None, [rectangle(*box) for box in boxes_xyxy]).region()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from reground_core.datasets.base import Annotation, Corners, Dataset, Entry, LazyAnnotations
-from reground_core.datasets.marks import corners
+from reground_core.datasets.geometry import corners
 from reground_core.datasets.phrases.base import phrase, regions
 from reground_core.errors import InputError
 from reground_core.regions import Region, resolve

@@ -3,9 +3,9 @@
 from pathlib import Path
 from types import ModuleType
 
-from reground_core.datasets.base import Dataset
+from reground_core.datasets.base import Dataset, Part
 from reground_core.datasets.builder import Builder
-from reground_core.datasets.discovery import Candidate, Location, checked, only
+from reground_core.datasets.discovery import Location, checked, only
 from reground_core.datasets.documents import expecting
 from reground_core.datasets.phrases import flickr30k, jsonl, refer
 from reground_core.errors import InputError
@@ -25,15 +25,16 @@ def open_phrases(
     path, images, root = checked(path, images, root)
     if not (candidates := _candidates(path)):
         raise InputError(f"{path} holds no phrases.jsonl, no Sentences and Annotations folders, and no refs(...).p")
-    format, labels = only(candidates, path)
+    part = only(candidates, path)
+    format, labels = part.format, part.path
     builder = Builder(format, labels, images, root)
     with expecting(format, labels):
         FORMATS[format].read(builder, split)
     return builder.finish()
 
 
-def _candidates(path: Path) -> list[Candidate]:
+def _candidates(path: Path) -> list[Part]:
     try:
-        return [(format, place) for format, module in FORMATS.items() for place in module.find(path)]
+        return [Part(format, place) for format, module in FORMATS.items() for place in module.find(path)]
     except (OSError, ValueError):
         return []

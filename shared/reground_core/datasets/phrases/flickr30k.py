@@ -9,7 +9,7 @@ from reground_core.datasets.builder import Builder
 from reground_core.datasets.documents import expecting, load_xml
 from reground_core.datasets.folders import listing, nearby
 from reground_core.datasets.formats import voc
-from reground_core.datasets.marks import corners
+from reground_core.datasets.geometry import corners
 from reground_core.datasets.phrases.base import add, check_split, phrase
 from reground_core.errors import InputError
 from reground_core.files import read_text
@@ -44,11 +44,11 @@ def read(builder: Builder, split: str | None) -> None:
 def _add_image(builder: Builder, id: str) -> None:
     file = builder.use(builder.path / "Annotations" / f"{id}.xml")
     with expecting(builder.format, file):
-        sheet = voc.sheet(load_xml(file))
+        raw = voc.parse(load_xml(file))
     boxes = defaultdict(list)
-    for mark in sheet.marks:
-        if box := corners(mark.box_xyxy):
-            for chain in mark.node.findall("name"):
+    for region in raw.regions:
+        if box := corners(region.box_xyxy):
+            for chain in region.node.findall("name"):
                 # The corners count from 1.
                 boxes[(chain.text or "").strip()].append((box[0] - 1, box[1] - 1, box[2] - 1, box[3] - 1))
     mentions = MENTION.findall(read_text(builder.use(builder.path / "Sentences" / f"{id}.txt")))
@@ -57,4 +57,4 @@ def _add_image(builder: Builder, id: str) -> None:
         for number, (chain, text) in enumerate(mentions, 1)
         if chain != NOT_VISUAL and chain in boxes
     ]
-    add(builder, f"{id}.jpg", builder.images.find(f"{id}.jpg"), phrases, sheet.declared_wh, id)
+    add(builder, f"{id}.jpg", builder.images.find(f"{id}.jpg"), phrases, raw.declared_wh, id)

@@ -9,7 +9,7 @@ from reground_core.datasets.base import Annotation, Problem
 from reground_core.datasets.builder import Builder, key_of
 from reground_core.datasets.documents import load_json
 from reground_core.datasets.formats import coco
-from reground_core.datasets.marks import corners
+from reground_core.datasets.geometry import corners
 from reground_core.datasets.phrases.base import add, check_split, phrase
 from reground_core.errors import InputError
 
@@ -30,8 +30,8 @@ def find(path: Path) -> list[Path]:
 def read(builder: Builder, split: str | None) -> None:
     references = _unpickle(builder.use(builder.path))
     check_split(split, {reference["split"] for reference in references}, builder.path)
-    sheets = coco.sheets(load_json(builder.use(builder.folder / "instances.json")))
-    boxes = {(key_of(sheet.id), key_of(mark.id)): corners(mark.box_xyxy) for sheet in sheets for mark in sheet.marks}
+    raws = coco.parse(load_json(builder.use(builder.folder / "instances.json")))
+    boxes = {(key_of(raw.id), key_of(region.id)): corners(region.box_xyxy) for raw in raws for region in raw.regions}
     phrases: dict[str, list[Annotation]] = defaultdict(list)
     for reference in references:
         image, entity = key_of(reference["image_id"]), key_of(reference["ann_id"])
@@ -43,17 +43,17 @@ def read(builder: Builder, split: str | None) -> None:
         for sentence in reference["sentences"]:
             id = sentence.get("sent_id", len(phrases[image]) + 1)
             phrases[image].append(phrase(id, sentence["sent"], [box], entity))
-    sheets = [sheet for sheet in sheets if key_of(sheet.id) in phrases]
+    raws = [raw for raw in raws if key_of(raw.id) in phrases]
     places = [top / name for top in (builder.folder, builder.folder.parent) for name in IMAGE_FOLDERS]
-    builder.locate_images([sheet.image for sheet in sheets], places=places)
-    for sheet in sheets:
+    builder.locate_images([raw.name for raw in raws], places=places)
+    for raw in raws:
         add(
             builder,
-            sheet.image,
-            builder.images.find(sheet.image),
-            phrases[key_of(sheet.id)],
-            sheet.declared_wh,
-            sheet.id,
+            raw.name,
+            builder.images.find(raw.name),
+            phrases[key_of(raw.id)],
+            raw.declared_wh,
+            raw.id,
         )
 
 
