@@ -4,7 +4,8 @@ import asyncio
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     import torch
@@ -33,6 +34,28 @@ def placement(device: str | None, dtype: str | None) -> "tuple[str, torch.dtype]
         return device, torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     native = device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
     return device, torch.bfloat16 if native else torch.float32
+
+
+def onnx_session(graph: Path | bytes) -> Any:
+    """ONNX Runtime on the CPU, for a graph that is built from fused operators. Import the library nowhere else."""
+    # Otherwise it reports to its makers over the network. It reads this as it loads.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = _threads()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.enable_mem_pattern = False
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
+def _threads() -> int:
+    """As PyTorch has it: what OMP_NUM_THREADS says, or else 0, for each physical core that the process may use."""
+    if (given := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return int(given)
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return allowed if allowed and allowed != os.cpu_count() else 0
 
 
 def _stop_spinning() -> None:
