@@ -1,8 +1,10 @@
 """What a request must pass before any route sees it."""
 
+import base64
 import hmac
 import ipaddress
 from collections.abc import Collection
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -52,13 +54,23 @@ class Guard:
             if not is_loopback(_hostname(host)):
                 return HTTPException(403, "without REGROUND_API_KEY, only localhost is served")
         elif path not in self.public and not path.startswith("/static/"):
-            scheme, _, bearer = headers.get("authorization", "").partition(" ")
-            given = bearer if scheme.lower() == "bearer" else headers.get("x-api-key", "")
-            if not hmac.compare_digest(given.encode("latin-1"), self.api_key.encode()):
+            given = _given_key(headers)
+            if not hmac.compare_digest(given, self.api_key.encode()):
                 detail = "the API key is missing or wrong: send Authorization: Bearer KEY"
                 return HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
         length = headers.get("content-length", "")
         return self.too_large if length.isdecimal() and int(length) > self.body_bytes else None
+
+
+def _given_key(headers: Headers) -> bytes:
+    """Label Studio can send a key only as a Basic password. Basic is never asked for, so no browser keeps one."""
+    scheme, _, credentials = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return credentials.encode("latin-1")
+    if scheme.lower() == "basic" and "x-api-key" not in headers:
+        with suppress(ValueError):
+            return base64.b64decode(credentials).partition(b":")[2]
+    return headers.get("x-api-key", "").encode("latin-1")
 
 
 def _hostname(host: str) -> str:
