@@ -7,6 +7,8 @@ x-settings: &settings
   REGROUND_AGENT_MODEL: ${REGROUND_AGENT_MODEL:-}
   REGROUND_VERIFIER_MODEL: ${REGROUND_VERIFIER_MODEL:-}
   REGROUND_MAPPER_MODEL: ${REGROUND_MAPPER_MODEL:-}
+  REGROUND_CONTRASTIVE_MODEL: ${REGROUND_CONTRASTIVE_MODEL:-}
+  REGROUND_VISUAL_MODEL: ${REGROUND_VISUAL_MODEL:-}
   REGROUND_ADAPTER: ${REGROUND_ADAPTER:-}
 
 x-downloads: &downloads
@@ -111,6 +113,8 @@ services:
     command: [reground, serve, orchestrator, --host, 0.0.0.0, --port, "8000"]
     environment:
       <<: [*settings, *queue]
+      REGROUND_LABEL_STUDIO_URL: ${REGROUND_LABEL_STUDIO_URL:-}
+      REGROUND_LABEL_STUDIO_TOKEN: ${REGROUND_LABEL_STUDIO_TOKEN:-}
     ports: ["127.0.0.1:${REGROUND_PORT:-8000}:8000"]
     volumes: ["secrets:/secrets:ro", "runs:/runs", *data]
     networks: [default, queue]

@@ -6,7 +6,7 @@ import pytest
 
 from reground import cli
 from reground_core.errors import InputError, UnavailableError
-from reground_mapper.mapper import Mapper
+from reground_mapper.sentences import Sentences
 from reground_trainer.paraphrase.captions import read_captions
 from reground_trainer.paraphrase.lexicon import Lexicon
 from reground_trainer.paraphrase.phrases import Dropped, find_phrase
@@ -178,7 +178,7 @@ async def test_an_interrupted_run_asks_only_for_the_rest(tmp_path):
 def test_the_command_writes_pairs_and_asks_about_each_noun_once(folder, monkeypatch, capsys):
     captions, out = folder / "captions.jsonl", folder / "pairs.jsonl"
     captions.write_text("\n".join(json.dumps({"image": "7.jpg", "caption": text}) for text in list(REPLIES)[:2]))
-    monkeypatch.setattr(Mapper, "embed", staticmethod(embed))
+    monkeypatch.setattr(Sentences, "embed", staticmethod(embed))
     with serving(lambda _, body: completion(REPLIES[body["messages"][-1]["content"]])) as server:
         options = ["--out", out, "--wordnet", folder, "--llm", "m", "--llm-url", server.url]
         monkeypatch.setattr(sys, "argv", ["reground", "paraphrase", *map(str, [captions, *options])])

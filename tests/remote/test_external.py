@@ -85,7 +85,7 @@ async def test_vllm_renders_our_requests_to_the_tokens_of_the_transformers_back_
                 assert len((await vlm.generate(prompt, Sampling(5, 0.9, 0.8, stop="}"))).texts) == 5
             assert server.bodies[-1]["continue_final_message"]
         settings = {"backend": "vllm", "vlm_url": url}
-        assert await Grounder(MODEL, **settings).stack.agent.identify()
+        assert await Grounder(MODEL, **settings).pipeline.agent.identify()
     print(f"{len(server.bodies)} requests, {len(compared)} conversations")
     assert all(compared)
     check = [programs / "python", "-c", CHECK_FIELDS]

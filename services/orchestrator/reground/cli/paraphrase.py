@@ -39,7 +39,7 @@ def paraphrase(
     from rich.progress import Progress
 
     from reground_core.settings import ModelSpec, Settings
-    from reground_mapper.mapper import Mapper
+    from reground_mapper.sentences import Sentences
     from reground_trainer.paraphrase import pipeline
     from reground_trainer.paraphrase.replies import LLM, Replies
     from reground_trainer.paraphrase.tasks import PHRASES, Task
@@ -63,6 +63,6 @@ def paraphrase(
             progress.update(bar, description="Captions" if task is PHRASES else "Nouns", completed=done, total=total)
 
         replies = Replies(model, Path(f"{out}.replies"), batch, show)
-        embed = Mapper(settings.mapper_model, settings.device).embed
+        embed = Sentences(settings.mapper_model, settings.device).embed
         report = asyncio.run(pipeline.paraphrase(captions, images, out, replies, dictionary, embed))
     typer.echo(f"{report}\nwrote {out}")
