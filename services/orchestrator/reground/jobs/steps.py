@@ -182,7 +182,8 @@ class Stepper:
 
     async def _check_models(self, job: Job, runner: Runner) -> None:
         stored = runner.settings
-        now = await with_models(stored, stored.setup and stored.setup.method, runner.pipeline, self._settings_of(job))
+        method = stored.setup.method if stored.setup else None
+        now = await with_models(stored, method, runner.pipeline, self._settings_of(job))
         if not now.asks_as(stored) or now.profile != stored.profile:
             raise InputError("a model has changed since the job began: resume the job to go on with the new one")
 

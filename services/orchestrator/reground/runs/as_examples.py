@@ -23,7 +23,7 @@ def decided_examples(snapshot: Snapshot, reviews: Reviews) -> Iterator[Example]:
         evidence, likeness = store.read(contents.images[image].picture, keys.values()), snapshot.appearance(image)[1]
         for row, key in keys.items():
             label, decision = reviews.labels[row], reviews.standing(row)
-            if (own := likeness or (decision and decision.region.likeness)) is not None:
+            if (own := likeness or (decision.region.likeness if decision else None)) is not None:
                 category = None if label == REMOVED else reviews.classes[label]
                 yield Example(category, own, evidence[key].vectors, partial(_pixels, snapshot, image, row))
 

@@ -120,7 +120,8 @@ def read_contents(source: Source, earlier: Contents | None = None) -> Contents:
 
     def seen(entry: Entry) -> ImageFile:
         before = earlier.images[earlier.by_name[entry.name]] if entry.name in earlier.by_name else ImageFile("", 0)
-        file = ImageFile(entry.name, len(source.annotations(entry)), before.picture, entry.path and stamp(entry.path))
+        now = stamp(entry.path) if entry.path else None
+        file = ImageFile(entry.name, len(source.annotations(entry)), before.picture, now)
         if not file.regions or (file.stamp and file.stamp == before.stamp and file.picture and not before.missing):
             return file if file.regions else ImageFile(entry.name, 0)
         try:

@@ -16,7 +16,7 @@ NOWHERE: Corners = (0, 0, 0, 0)
 def geometry_key(item: Annotation, region: Region, declared_wh: tuple[int, int] | None) -> str:
     """Tools round coordinates as they save, so these count to a tenth of a pixel."""
     box = [None if value is None else round(value, 1) + 0.0 for value in region.box_xyxy or region.box_xywh or ()]
-    parts = [declared_wh, box, region.box_xyxy is None, region.mask, region.rle and dict(region.rle)]
+    parts: list[object] = [declared_wh, box, region.box_xyxy is None, region.mask, region.rle and dict(region.rle)]
     if region.polygon is not None:
         parts.append([(points.round(1) + 0.0).tolist() for points in _parts(region)])
     if item.phrase is not None:

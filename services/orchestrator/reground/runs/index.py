@@ -128,7 +128,8 @@ def _row(record: RegionRecord | PhraseRecord, stage: int, file: int, place: int,
     start = stage, file, place, STATUSES.index(record.status)
     if isinstance(record, PhraseRecord):
         return record.key, NONE, *start, False, True, record.computed, 0, np.nan, NONE, NONE, 0
-    named = [item for item in (record, *record.alternatives) if item.category is not None][:GUESSES]
+    named = [(record.category, record.confidence), *((item.category, item.confidence) for item in record.alternatives)]
+    named = [pair for pair in named if pair[0] is not None][:GUESSES]
     lacking = GUESSES - len(named)
     return (
         record.key,
@@ -140,6 +141,6 @@ def _row(record: RegionRecord | PhraseRecord, stage: int, file: int, place: int,
         record.confidence,
         np.nan if record.doubt is None else record.doubt,
         texts.setdefault(record.label, len(texts)) if record.label and record.category is None else NONE,
-        [item.category for item in named] + [NONE] * lacking,
-        [item.confidence for item in named] + [0] * lacking,
+        [category for category, _ in named] + [NONE] * lacking,
+        [belief for _, belief in named] + [0] * lacking,
     )

@@ -108,7 +108,7 @@ class Matcher:
         rows = [row for row in contents.rows(image) if contents.geometries[row] not in unmoved]
         if not rows:
             return None
-        shared = overlaps(contents.boxes_xyxy[rows], was.box_xyxy * scale)
+        shared = overlaps(contents.boxes_xyxy[rows], scale * was.box_xyxy)
         best, *others = np.argsort(-shared)[:2]
         row, present = rows[best], self._by_geometry(image)
         gone = [box_xyxy * scale for geometry, box_xyxy in was.neighbours if geometry not in present or not geometry]
