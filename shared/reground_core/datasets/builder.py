@@ -13,6 +13,7 @@ from reground_core.datasets.classes import ClassList, key_of
 from reground_core.datasets.documents import expecting
 from reground_core.datasets.folders import (
     IMAGE_FOLDERS,
+    Confinement,
     absolute,
     common,
     confine,
@@ -68,6 +69,7 @@ class Builder:
         self.classes = ClassList(path)
         self.orientations = Orientations()
         self.folders = {self.folder: None}
+        self.confinement = Confinement(root)
         self._given_images = images
         self._files: dict[Path, None] = {}
         self._prefix = os.path.join(self.folder, "")
@@ -75,7 +77,9 @@ class Builder:
 
     def use(self, file: Path) -> Path:
         """Every annotation or class file goes through here before it is read."""
-        if not os.path.isfile(confine(file, self.root)):
+        if not self.confinement.allows(file):
+            confine(file, self.root)
+        if not os.path.isfile(file):
             raise InputError(f"cannot read {file}: there is no such file")
         if os.access(file, os.R_OK):
             self._files[file] = None
@@ -116,10 +120,11 @@ class Builder:
         name = self.name_image(raw.name, image, raw.embedded and image == file)
         declared_wh, doubt = self.orientations.settle(len(self.entries), raw, image)
         self.problems += [Problem(note, name) for note in (*raw.notes, doubt) if note]
-        unique_id, annotations = Unique(), []
-        for place, region in enumerate(raw.regions, 1):
-            own = region.id if type(region.id) in (int, str) else place
-            id, category = unique_id(own), self.classes.index(region.label)
+        own_ids = [item.id if type(item.id) in (int, str) else place for place, item in enumerate(raw.regions, 1)]
+        ids = own_ids if len(set(map(str, own_ids))) == len(own_ids) else list(map(Unique(), own_ids))
+        annotations = []
+        for region, own, id in zip(raw.regions, own_ids, ids, strict=True):
+            category = self.classes.index(region.label)
             if id != own:
                 self.problems.append(Problem(f"the id {own!r} is used twice in this image", name, id))
             if category is None and self.classes.closed and region.label is not None:

@@ -11,6 +11,8 @@ from reground_core.vocabulary import Vocabulary, plain
 
 def key_of(value: Any) -> str:
     """Ids are opaque, but files do write one id as 7, 7.0 and "7"."""
+    if type(value) is int:
+        return str(value)
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 

@@ -37,6 +37,24 @@ def confine(path: Path, root: Path | None) -> Path:
     return path
 
 
+class Confinement:
+    """As `allowed`, for many files: the links on the way to a folder are followed once."""
+
+    def __init__(self, root: Path | None) -> None:
+        self._root = root
+        self._folders: dict[str, bool] = {}
+
+    def allows(self, file: str | Path) -> bool:
+        if self._root is None:
+            return True
+        if os.path.islink(file):
+            return allowed(Path(file), self._root)
+        folder = os.fspath(file).rpartition(os.sep)[0]
+        if folder not in self._folders:
+            self._folders[folder] = allowed(Path(file).parent, self._root)
+        return self._folders[folder]
+
+
 def walk(top: Path, root: Path | None, depth: int | None = None) -> Iterator[tuple[Path, list[str]]]:
     """Each folder with its file names, sorted. Links are followed; hidden files and archive litter are left out."""
     seen = set()

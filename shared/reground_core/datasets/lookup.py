@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from reground_core.datasets.folders import allowed, split_of, walk
+from reground_core.datasets.folders import Confinement, split_of, walk
 from reground_core.images import SUFFIXES
 
 URL = re.compile(r"[a-z][a-z0-9+.-]+://|/data/(local-files|upload)/", re.IGNORECASE)
@@ -44,7 +44,8 @@ class ImageFolder:
     def __init__(self, path: Path, root: Path | None, split: str | None = None) -> None:
         self.path, self.root, self.split = path, root, split
         self._prefix = os.path.join(path, "")
-        self._allowed_folders: dict[str, bool] = {}
+        self._confinement = Confinement(root)
+        self._seen: set[str] = set()
         self.folders = {path: None}
         """Those that were looked into."""
 
@@ -116,13 +117,10 @@ class ImageFolder:
         return []
 
     def _may_read(self, name: str) -> bool:
-        folder = name.rpartition("/")[0]
-        if folder not in self._allowed_folders:
-            self._allowed_folders[folder] = allowed(self.path / folder, self.root)
+        if (folder := name.rpartition("/")[0]) not in self._seen:
+            self._seen.add(folder)
             self.folders[self.path / folder] = None
-        if self.root and os.path.islink(self._prefix + name):
-            return allowed(self.path / name, self.root)
-        return self._allowed_folders[folder]
+        return self._confinement.allows(self._prefix + name.replace("/", os.sep))
 
 
 def _fold(text: str) -> str:

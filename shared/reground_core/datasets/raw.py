@@ -53,7 +53,7 @@ class RawRegion:
 
     def measure(self) -> float:
         """The file's own area, or else the mask's, or else the box's."""
-        if (own := number(self.area)) and own > 0:
+        if self.area is not None and (own := number(self.area)) and own > 0:
             return own
         try:
             if self.rle is not None:
@@ -69,10 +69,11 @@ class RawRegion:
     def _mask_flaw(self, image_wh: tuple[int, int] | None) -> str | None:
         try:
             if self.polygon is not None:
-                if not any(len(part) >= 6 for part in self.polygon):
+                if max(map(len, self.polygon), default=0) < 6:
                     return "the polygon has fewer than three points"
-                if any(len(part) % 2 or not math.isfinite(sum(map(float, part))) for part in self.polygon):
-                    return "each point of the polygon needs a finite x and y"
+                for part in self.polygon:
+                    if len(part) % 2 or not math.isfinite(sum(map(float, part))):
+                        return "each point of the polygon needs a finite x and y"
             if self.rle is not None:
                 (height, width), counts = self.rle["size"], self.rle["counts"]
                 if image_wh and (width, height) != image_wh:

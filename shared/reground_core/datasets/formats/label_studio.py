@@ -23,6 +23,7 @@ from reground_core.datasets.lookup import as_path
 from reground_core.datasets.raw import RawImage, RawRegion, outlined
 from reground_core.errors import InputError
 from reground_core.images import SUFFIXES, read_header
+from reground_core.regions import Region
 
 ALLOWS_UNNAMED = True
 SHAPES = ("rectangle", "polygon", "ellipse", "brush")
@@ -88,6 +89,14 @@ def create(images: Sequence[NewImage], changes: Changes, one_file: bool) -> Crea
         used = {result["type"] for task in tasks for result in task["annotations"][0]["result"]}
         created.files[Path("labeling-config.xml")] = _config(changes.names, used)
     return created
+
+
+def region_of(result: Mapping[str, Any], image_wh: tuple[int, int]) -> Region | None:
+    """One item of an annotation's `result` in pixels of the upright image, or None if it is no readable region."""
+    if not _shape(result):
+        return None
+    _measure(raw := RawRegion([result], None), image_wh)
+    return None if raw.error else raw.region()
 
 
 def _parse(tasks: Any) -> list[RawImage]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from reground_core.datasets.base import Problem
 from reground_core.datasets.builder import Builder
-from reground_core.datasets.folders import allowed, is_file, listing
+from reground_core.datasets.folders import is_file, listing
 from reground_core.datasets.formats.yolo import names, rows
 from reground_core.datasets.raw import RawImage, RawRegion
 from reground_core.datasets.signatures import sniff
@@ -63,7 +63,7 @@ def read(builder: Builder) -> None:
     builder.add_files(files, load)
     wanted = [builder.images.name_of(image) for image, _ in part.listed if image.is_relative_to(builder.images.path)]
     unlabelled = builder.report_unlabelled(wanted if part.listing else None)
-    stems = {builder.stem(file) for file in files}
+    stems = {builder.stem(file) for file in files} if unlabelled else set()
     backgrounds = [
         image
         for image in unlabelled
@@ -111,17 +111,17 @@ def _label_files(files: list[Path], class_file: Path | None, root: Path | None) 
     ]
 
 
-def _texts(files: Iterable[Path], root: Path | None) -> Iterator[str]:
+def _texts(files: Iterable[Path], builder: Builder) -> Iterator[str]:
     for file in files:
         with suppress(InputError):
-            if allowed(file, root) and os.path.isfile(file):
+            if builder.confinement.allows(file) and os.path.isfile(file):
                 yield read_text(file)
 
 
 def _used_ids(builder: Builder, files: list[Path]) -> set[int]:
     """In all splits, which must agree on what a number means."""
     others = [file for part in builder.others for file in listing(part.path, ".txt", builder.root)]
-    lines = (line for text in _texts([*files, *others], builder.root) for line in text.split("\n"))
+    lines = (line for text in _texts([*files, *others], builder) for line in text.split("\n"))
     return {int(fields[0]) for fields in map(rows.fields_of, lines) if len(fields) > 4 and fields[0].isdecimal()}
 
 
@@ -135,7 +135,7 @@ def _columns(builder: Builder, labels: Path, files: list[Path], class_file: Path
     folders = (labels, *labels.parents[: names.LEVELS_ABOVE])
     near = next((file for folder in folders for file in names.yamls_with("kpt_shape", folder, builder.root)), None)
     shape = _kpt_shape(near) if near else None
-    columns, doubt = rows.infer(_texts(files, builder.root), shape)
+    columns, doubt = rows.infer(_texts(files, builder), shape)
     if near and shape and columns.kpt_shape == shape:
         builder.use(near)
     builder.problems += [Problem(doubt)] if doubt else []
