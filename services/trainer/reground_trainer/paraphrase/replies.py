@@ -39,8 +39,9 @@ class Replies:
                     self.progress(task, len(replies), len(wanted))
                     batch = lacking[start : start + self.batch]
                     replies.update(zip(batch, await self.llm.complete(task, batch), strict=True))
+                    # An empty reply may be a broken server's, so a rerun asks again.
                     with store:
-                        rows = [(asker, text, replies[text]) for text in batch]
+                        rows = [(asker, text, replies[text]) for text in batch if replies[text]]
                         store.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", rows)
         except sqlite3.Error as error:
             raise InputError(f"cannot keep the model's replies in {self.path}: {error}") from None
