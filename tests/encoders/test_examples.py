@@ -6,10 +6,11 @@ import pytest
 from PIL import Image
 
 from reground.examples import ExampleLibrary
-from reground.examples.example import UNLISTED
+from reground.examples.example import NOT_AN_OBJECT, UNLISTED
 from reground_core.errors import InputError
 from reground_core.vocabulary import Vocabulary
 from tests.fake_mapper import COLOURS, FakeMapper
+from tests.runs import scenes
 
 
 def dataset(folder, names=("red", "green"), boxes=((0, 0, 20, 20), (20, 0, 20, 20)), image="a.png"):
@@ -117,3 +118,34 @@ async def test_an_unusable_cache_changes_no_result(library, mapper, tmp_path, da
     path = dataset(tmp_path / "a")
     clean = await ExampleLibrary(mapper, tmp_path / "clean").load([path])
     assert np.array_equal((await library.load([path])).vectors["visual"], clean.vectors["visual"])
+
+
+async def test_a_folder_for_each_class(library, tmp_path):
+    def add(name, file):
+        (tmp_path / "classes" / name).mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (30, 30), COLOURS[name]).save(tmp_path / "classes" / name / file)
+
+    add("green", "1.png"), add("red", "1.png")
+    assert len(await library.load([tmp_path / "classes"])) == 2
+    add("red", "2.png")
+    examples = await library.load([tmp_path / "classes"])
+    assert examples.labels(Vocabulary.of(COLOURS)).tolist() == [1, 0, 0]
+
+
+async def test_a_run_gives_its_decisions_and_no_answer_of_a_model(library, mapper, tmp_path):
+    run = await scenes.finished(tmp_path / "run", scenes.coco(tmp_path / "data"), "label", classes=scenes.CLASSES)
+    with pytest.raises(InputError, match="no decisions"):
+        await library.load([run.folder])
+    run.decide("1.png", 11, "lime")
+    assert len(await library.load([run.folder])) == 1
+    run.remove("2.png", 20)
+    examples = await library.load([run.folder])
+    assert examples.labels(examples.vocabulary).tolist() == [4, NOT_AN_OBJECT]
+    assert mapper.embedded == 0
+
+    async def newer():
+        return {"contrastive": "fake-contrastive@1", "visual": "fake-visual@2"}
+
+    mapper.features = newer
+    assert (await library.load([run.folder])).key == examples.key
+    assert mapper.embedded == 2

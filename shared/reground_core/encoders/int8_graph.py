@@ -13,8 +13,6 @@ from onnx import TensorProto, helper, numpy_helper
 
 from reground_core.encoders.transformer import Block, Linear, Norm, Transformer
 
-# Without VNNI, x86 adds pairs of 8-bit products in 16 bits. Weights of 7 bits cannot overflow that.
-WEIGHT_LEVELS = 63
 # A normed, rotated token is clipped at this many standard deviations.
 NORMED_RANGE = 4.0
 GELU_MINIMUM = 0.17
@@ -109,7 +107,9 @@ class _Graph:
         return self.op("Add", self.op("Add", self.op("Mul", product, steps), layer.bias @ self.into_stream), stream)
 
     def _product(self, levels: str, step: np.generic, zero: np.generic, weight: np.ndarray, *bias: np.ndarray) -> str:
-        steps = np.maximum(abs(weight).max(0), 1e-12) / WEIGHT_LEVELS
+        # Without VNNI, x86 adds the products of two neighbouring rows in 16 bits, so their sum must fit 8 bits too.
+        pairs = weight[:-1:2] + weight[1::2]
+        steps = np.maximum(abs(weight).max(0), abs(pairs).max(0)).clip(1e-12) / 127
         rounded = (weight / steps).round().astype(np.int8)
         return self.op("MatMulIntegerToFloat", levels, rounded, step, steps, zero, "", *bias, domain=MICROSOFT)
 

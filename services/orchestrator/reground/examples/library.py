@@ -11,6 +11,7 @@ from cachetools import LRUCache
 
 from reground.examples.example import Example, Examples
 from reground.examples.from_dataset import EntryReader
+from reground.examples.from_run import completed
 from reground_core.datasets import open_dataset
 from reground_core.datasets.folders import absolute, confine
 from reground_core.encoders.cache import DiskCache
@@ -26,7 +27,7 @@ IMAGES_AT_ONCE = 2
 Location = str | os.PathLike[str]
 Stamps = dict[Path, tuple[int, ...] | None]
 Progress = Callable[[int, int], None]
-"""Told how many of a source's images are done, and how many it has."""
+"""Told how many of a dataset's images or a run's decisions are done, and how many it has."""
 
 
 @dataclass
@@ -66,7 +67,7 @@ class ExampleLibrary:
             found, reader = _Found(), EntryReader(self._encoders, features, self._cache, boxes_only)
             for path in paths:
                 count, known_problems = len(found.items), len(found.problems)
-                await _read_dataset(found, path, root, reader, progress)
+                await _read(found, path, root, reader, progress)
                 if len(found.items) == count:
                     cause = "".join(f": {problem}" for problem in found.problems[known_problems:][:1])
                     raise InputError(f"{path} has no labelled region to learn from{cause}")
@@ -81,6 +82,30 @@ def _locate(source: Location, root: Path | None) -> Path:
     return confine(absolute(root / source), root) if root else absolute(os.path.expanduser(source))
 
 
+async def _read(found: _Found, path: Path, root: Path | None, reader: EntryReader, progress: Progress | None) -> None:
+    # Runs load their own examples through this module.
+    from reground.runs import Run
+    from reground.runs.contents import CONTENTS
+    from reground.runs.decisions import LOG
+    from reground.runs.folder import SETTINGS, is_run
+
+    if not is_run(path):
+        return await _read_dataset(found, path, root, reader, progress)
+    found.stamps |= _stamps(confine(path / name, root) for name in (SETTINGS, CONTENTS, LOG))
+    run = await asyncio.to_thread(Run, path, root=root)
+    decided = await asyncio.to_thread(run.examples)
+    if not decided:
+        raise InputError(f"the run {path} has no decisions to learn from: make some with `reground review`")
+    found.classes += run.state.reviews.classes
+    for done, example in enumerate(decided, 1):
+        try:
+            found.items.append(await completed(example, reader.encoders, reader.features))
+        except InputError as error:
+            found.problems.append(f"{path.name}: {error}")
+        if progress:
+            progress(done, len(decided))
+
+
 async def _read_dataset(
     found: _Found, path: Path, root: Path | None, reader: EntryReader, progress: Progress | None
 ) -> None:
@@ -90,8 +115,7 @@ async def _read_dataset(
     if (vocabulary := dataset.vocabulary) is None:
         return
     images = [entry.path for entry in dataset.entries if entry.path]
-    folders = getattr(dataset, "folders", ())
-    found.stamps |= await asyncio.to_thread(_stamps, [*dataset.files, *folders, *images]) | before
+    found.stamps |= await asyncio.to_thread(_stamps, [*dataset.files, *dataset.folders, *images]) | before
     found.classes += vocabulary.categories
     for start in range(0, len(dataset.entries), IMAGES_AT_ONCE):
         entries = dataset.entries[start : start + IMAGES_AT_ONCE]
