@@ -262,7 +262,7 @@ async def test_selection(tmp_path):
     [
         ({"image_ids": [7]}, "no image with the id or name 7"),
         ({"min_area": 1e9}, "left out: 12 small"),
-        ({"split": "val"}, "split goes with a phrase dataset"),
+        ({"split": "val"}, "split"),
         ({"classes": "cat,dog"}, "none of the classes"),
         ({"dataset": "../outside/annotations.json"}, "outside the data folder"),
         ({"images": "../outside/images"}, "outside the data folder"),

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 
@@ -19,6 +20,8 @@ for commands in (interactive, runs, runs_results, review, serving, paraphrase, t
 
 
 def main() -> None:
+    # Importing torch and Transformers, or opening a large dataset, makes millions of objects that all stay.
+    gc.set_threshold(100_000)
     from reground_core.errors import RegroundError
 
     try:

@@ -80,7 +80,10 @@ async def _do_stages(runners: Sequence[Runner], stages: Sequence[Stage], at_once
         for number, task in enumerate(read_tasks(runner.folder, stage)):
             by_image.setdefault(task.image, []).append((runner, stage, number, task))
     images = list(by_image.values())
-    observer.began(stages[0].title, sum(len(task.regions) for steps in images for *_, task in steps))
+    observer.began(
+        "\n".join(filter(None, (stages[0].warning, stages[0].title))),
+        sum(len(task.regions) for steps in images for *_, task in steps),
+    )
 
     async def do(image: int) -> None:
         for runner, stage, number, task in images[image]:

@@ -4,17 +4,15 @@ A region's key comes from its image's content and its geometry, so it outlives r
 """
 
 import hashlib
-import os
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from reground.runs.folder import SETTINGS, stamp
+from reground.runs.folder import stamp
 from reground.runs.geometry import NOWHERE, bounds
 from reground.runs.settings import short_hash
 from reground.runs.source import Address, Source
@@ -177,15 +175,7 @@ def _watched(source: Source) -> list[str]:
     """Folders are watched for the files that they may gain."""
     dataset = source.dataset
     files = [*dataset.files, *(entry.path for entry in source.entries if entry.path)]
-    folders = {os.path.dirname(file) for file in dataset.files}
-    for top in {source.address.path, dataset.path, dataset.images or dataset.path}:
-        for folder, below, names in os.walk(top):
-            if SETTINGS in names and Path(folder) != top:
-                below.clear()
-            else:
-                folders.add(folder)
-                below[:] = [name for name in below if not name.startswith(".")]
-    return [str(path).encode(errors="backslashreplace").decode() for path in (*files, *sorted(folders))]
+    return [str(path).encode(errors="backslashreplace").decode() for path in (*files, *dataset.folders)]
 
 
 def _signature(address: Address, stamps: list[tuple[int, int] | None]) -> str:

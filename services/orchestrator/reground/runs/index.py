@@ -19,6 +19,7 @@ from reground_core.files import write_atomically
 
 INDEX = "index.npz"
 GUESSES = 5
+COUNTS = ("calls", "input_tokens", "output_tokens", "replies", "unparsed_replies", "unparsed_verdicts")
 STATUSES = ("verified", "unsure", "no_match", "failed", "located")
 VERIFIED, UNSURE, NO_MATCH, FAILED, LOCATED = range(5)
 ROW = np.dtype(
@@ -37,9 +38,11 @@ ROW = np.dtype(
         ("text", "i4"),  # A free-text label's place in `texts`.
         ("guesses", "i4", GUESSES),  # The label's class, and then the alternatives'.
         ("beliefs", "f4", GUESSES),
+        ("error", "i4"),  # A place in `texts`.
+        ("counts", "i4", len(COUNTS)),
     ]
 )
-NO_RESULT = np.array([(b"", NONE, NONE, NONE, 0, FAILED, False, False, False, 0, np.nan, NONE, NONE, 0)], ROW)
+NO_RESULT = np.array([(b"", NONE, NONE, NONE, 0, FAILED, False, False, False, 0, np.nan, NONE, NONE, 0, NONE, 0)], ROW)
 # Reading fewer results than this again is quicker than writing the index.
 WORTH_SAVING = 200
 
@@ -124,10 +127,24 @@ class Index:
             write_atomically(results_folder(self.folder, self.questions) / INDEX, content.getvalue())
 
 
+def counts(record: RegionRecord) -> tuple[int, ...]:
+    """The record's share of each of COUNTS."""
+    rounds = record.rounds
+    return (
+        sum(turn.usage.calls for turn in rounds),
+        sum(turn.usage.input_tokens for turn in rounds),
+        sum(turn.usage.output_tokens for turn in rounds),
+        sum(len(turn.replies) for turn in rounds),
+        sum(turn.unparsed for turn in rounds),
+        sum(check.yes is None for turn in rounds for check in turn.checks),
+    )
+
+
 def _row(record: RegionRecord | PhraseRecord, stage: int, file: int, place: int, texts: dict[str, int]) -> tuple:
     start = stage, file, place, STATUSES.index(record.status)
+    error = texts.setdefault(record.error, len(texts)) if record.error else NONE
     if isinstance(record, PhraseRecord):
-        return record.key, NONE, *start, False, True, record.computed, 0, np.nan, NONE, NONE, 0
+        return record.key, NONE, *start, False, True, record.computed, 0, np.nan, NONE, NONE, 0, error, 0
     named = [(record.category, record.confidence), *((item.category, item.confidence) for item in record.alternatives)]
     named = [pair for pair in named if pair[0] is not None][:GUESSES]
     lacking = GUESSES - len(named)
@@ -143,4 +160,6 @@ def _row(record: RegionRecord | PhraseRecord, stage: int, file: int, place: int,
         texts.setdefault(record.label, len(texts)) if record.label and record.category is None else NONE,
         [category for category, _ in named] + [NONE] * lacking,
         [belief for _, belief in named] + [0] * lacking,
+        error,
+        counts(record),
     )

@@ -23,7 +23,7 @@ def begin_stage(snapshot: Snapshot, new_command: bool) -> Stage:
     # Another profile weighs the same evidence anew.
     outdated = ~tried & (failed | ~profiles[stored["file"]])
     had_say = stored["asked"] & ~failed
-    tasks, title, todo = [], "", np.zeros(len(snapshot), bool)
+    tasks, title, warning = [], "", None
     for wanted in stages(snapshot):
         ask = wanted.asked & ~had_say & ~(failed & tried)
         if (todo := (wanted.answered & outdated) | ask).any():
@@ -31,6 +31,7 @@ def begin_stage(snapshot: Snapshot, new_command: bool) -> Stage:
                 # The phrases of an image are compared with each other.
                 todo = np.isin(snapshot.contents.image_of, snapshot.contents.image_of[todo])
             tasks, title = _tasks(snapshot, todo, ask, had_say, ~snapshot.answered | outdated), wanted.title
+            warning = getattr(wanted, "warning", None)
             break
     done = snapshot.answered & ~outdated
     stage = Stage(
@@ -39,6 +40,7 @@ def begin_stage(snapshot: Snapshot, new_command: bool) -> Stage:
         questions=settings.questions,
         tasks=len(tasks),
         title=title,
+        warning=warning,
         total=len(snapshot),
         done=int(done.sum()),
         failed=int((done & failed).sum()),

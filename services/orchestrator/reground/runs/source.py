@@ -136,9 +136,7 @@ def _open(address: Address) -> Dataset:
     selection = address.selection
     if address.kind == "pointing" and not selection.phrases:
         return open_phrases(address.path, address.images, split=selection.split, root=address.root)
-    if selection.split is not None:
-        raise InputError("split goes with a phrase dataset: for any other, give the split's own file or folder")
-    dataset = open_dataset(address.path, address.images, root=address.root)
+    dataset = open_dataset(address.path, address.images, root=address.root, split=selection.split)
     return class_phrases(dataset, selection.min_area) if selection.phrases else dataset
 
 

@@ -64,6 +64,7 @@ class Stage(BaseModel):
     questions: str = Field("", description="The folder under `results`")
     tasks: int = 0
     title: str = Field("", description="What the stage is for, in words for the user")
+    warning: str | None = None
     total: int = 0
     done: int = Field(0, description="Regions that had a result when the stage began; `failed` of them had failed")
     failed: int = 0
