@@ -49,7 +49,7 @@ def test_examples_overrule_names_that_mean_nothing(each, least):
 def test_the_feature_that_predicts_the_labels_gets_the_weight():
     world = World()
     learner = Learner(world.rows([0]), world.names, world.examples(8))
-    learner.predictions  # noqa: B018
+    learner.refresh()
     assert learner.trust.weights[3] > 3 * learner.trust.weights[2]
 
 
@@ -59,7 +59,7 @@ def test_the_vlm_is_weighed_like_any_witness(knows):
     examples = world.examples(12)
     believe(examples, examples.labels if knows else world.truths(60))
     learner = Learner(world.rows([0]), world.names, examples)
-    learner.predictions  # noqa: B018
+    learner.refresh()
     assert (learner.trust.weights[VLM] > 0.3) == knows
 
 
@@ -118,7 +118,7 @@ def test_updating_shortlists_agrees_with_fitting_again(classes, monkeypatch):
             quick.decide(row, (truths[row] + 1) % classes if row == 7 else truths[row])
             exact.decide(row, truths[row])
             if row % 5 == 0:
-                quick.predictions  # noqa: B018
+                quick.refresh()
         quick.decide(7, truths[7])
         updated = quick.predictions
     assert (updated.classes[:, 0] == exact.predictions.classes[:, 0]).mean() > 0.98

@@ -1,6 +1,6 @@
 """A classifier that starts from the classes' names and moves toward the labels that it is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,20 +48,18 @@ class Learner:
     """Rows are numbered as `regions` are, and `examples` follow them.
 
     The label of an example, or one that is audited, is hidden from every region of its picture. A decision about an
-    unlabelled region teaches its neighbours too, and replaces that region's own answer.
+    unlabelled region teaches its neighbours too, and is hidden only from that region.
     """
 
-    def __init__(
-        self, regions: Rows, names: np.ndarray, examples: Rows | None = None, classes: int | None = None
-    ) -> None:
+    def __init__(self, regions: Rows, names: np.ndarray, examples: Rows | None = None) -> None:
         parts = [regions, examples] if examples else [regions]
         self.space = Space.of(parts)
         self.regions = len(regions)
-        self.classes = max(len(names), classes or 0)
         self._names = names.astype(np.float32)
         self._given = np.concatenate([part.labels for part in parts])
+        self.classes = max(len(names), self._given.max(initial=0) + 1)
         self.labels = self._given.copy()
-        self._picture_names, pictures = np.unique(np.concatenate([p.pictures for p in parts]), return_inverse=True)
+        self.pictures = pictures = np.concatenate([part.pictures for part in parts])
         audited = regions.labels != NO_CLASS
         few = audited.any() and len(np.unique(pictures[self._given != NO_CLASS])) < FEWEST_PICTURES
         self._groups = self._twins() if few else pictures
@@ -78,7 +76,10 @@ class Learner:
 
     @property
     def predictions(self) -> Predictions:
-        """For the regions. It is brought up to date when it is read, so a page of decisions costs one update."""
+        return self.refresh()
+
+    def refresh(self) -> Predictions:
+        """Take in the decisions since the last call, so that a page of them costs one update."""
         if self._predictions is None:
             changed = np.flatnonzero(self.labels != self._fitted)
             if self._lists is None or self.regions <= SMALL or len(changed) > 200:
@@ -86,17 +87,14 @@ class Learner:
                 self._lists = self._shortlists(self.space, np.arange(self.regions), self._groups, self._given)
             elif len(changed):
                 self._update(self._lists, changed)
-            self._predictions = self._conclude(self._lists, self._given[: self.regions])
+            self._predictions = self._conclude(self._without_own(self._lists), self._given[: self.regions])
         return self._predictions
 
     def predict(self, regions: Rows) -> Predictions:
         """For regions from elsewhere. The answer for one does not depend on the others."""
-        self.predictions  # noqa: B018
-        places = np.searchsorted(self._picture_names, regions.pictures).clip(0, len(self._picture_names) - 1)
-        groups = np.where(self._picture_names[places] == regions.pictures, places, -1)
-        lists = self._shortlists(
-            Space.of([regions], self.space.centres), np.arange(len(regions)), groups, regions.labels
-        )
+        self.refresh()
+        space = Space.of([regions], self.space.centres)
+        lists = self._shortlists(space, np.arange(len(regions)), regions.pictures, regions.labels)
         return self._conclude(lists, regions.labels)
 
     def covariance(self, rows: np.ndarray) -> np.ndarray:
@@ -126,7 +124,8 @@ class Learner:
     def _weigh(self) -> None:
         labelled = np.flatnonzero(self.labels != NO_CLASS)
         self.trust, self._usual, self._weighed = Trust.at_first(len(self.ridges)), None, len(labelled)
-        self.held_out: Testimony | None = None
+        self.held_out: tuple[np.ndarray, Testimony] | None = None
+        """The rows on which the witnesses were weighed, and what these said without seeing their pictures."""
         if not len(labelled) or self.classes < 2:
             return
         rows = np.random.default_rng(0).permutation(labelled)
@@ -136,7 +135,7 @@ class Learner:
         if len(np.unique(groups[labelled])) < FEWEST_PICTURES:
             groups = self._twins()
         lists = self._shortlists(self.space, rows, groups, self.labels, (labelled, groups), WEIGHED_CLASSES)
-        self.held_out, self.trust = lists.testimony, weigh(lists.testimony, self.classes)
+        self.held_out, self.trust = (rows, lists.testimony), weigh(lists.testimony, self.classes)
         if len(rows) > 1:
             usual, high = np.quantile(self._strangeness(lists), (0.5, 0.95))
             self._usual = (high, max(high - usual, 0.15))
@@ -155,7 +154,9 @@ class Learner:
         held = held[np.argsort(held_groups[held], kind="stable")]
         shape = (len(rows), min(length, self.classes))
         numbers = [np.zeros(shape, np.float32) for _ in range(3)]
-        testimony = Testimony(np.zeros(shape, int), *numbers, np.zeros((len(self.ridges), *shape), np.float32))
+        testimony = Testimony(
+            len(self._names), np.zeros(shape, int), *numbers, np.zeros((len(self.ridges), *shape), np.float32)
+        )
         lists = _Shortlists(
             testimony,
             np.zeros((len(self.ridges), len(rows)), np.float32),
@@ -198,7 +199,7 @@ class Learner:
         )
         classes = np.broadcast_to(np.arange(self.classes), support.shape)
         names, lifts = space.by_name(rows, self._names, self.classes + 1)
-        testimony = Testimony(classes, names[:, :-1], lifts[:, :-1], support, np.array(scores))
+        testimony = Testimony(len(self._names), classes, names[:, :-1], lifts[:, :-1], support, np.array(scores))
         lengths = np.array([space.lengths[feature][rows] for feature in self.ridges])
         return testimony, np.array(distances) * lengths**2, names[:, [0, -1]].T
 
@@ -242,13 +243,18 @@ class Learner:
             same = np.ones((self.regions, 1), np.float32)
             support = same * (self.labels == label).sum(dtype=np.float32)
             column = Testimony(
-                same.astype(int) * label, names[place, :, None], 0 * same, support, scores[:, place, :, None]
+                len(self._names),
+                same.astype(int) * label,
+                names[place, :, None],
+                0 * same,
+                support,
+                scores[:, place, :, None],
             )
             logits, absent = column.logits(self.trust.weights), (lists.testimony.classes != label).all(1)
             if absent.all() and lists.testimony.classes.shape[1] < SHORTLIST:
                 pairs = zip(lists.testimony.arrays(), column.arrays(), strict=True)
                 lists.testimony, rivals = (
-                    Testimony(*(np.concatenate(p, -1) for p in pairs)),
+                    Testimony(column.named, *(np.concatenate(p, -1) for p in pairs)),
                     np.hstack([rivals, logits]),
                 )
                 continue
@@ -260,6 +266,18 @@ class Learner:
                 rivals[rows, last] = logits[rows, 0]
                 for target, source in zip(lists.testimony.arrays(), column.arrays(), strict=True):
                     target[..., rows, last + 1] = source[..., rows, 0]
+
+    def _without_own(self, lists: _Shortlists) -> _Shortlists:
+        """The lists, with each decided region's own label taken out of what is said about it."""
+        rows = np.flatnonzero((self.labels != NO_CLASS) & (self._given == NO_CLASS))
+        testimony, distances = lists.testimony, lists.distances.copy()
+        own = testimony.classes[rows] == self.labels[rows, None]
+        leverage = distances[:, rows] / np.array([self.space.lengths[name][rows] for name in self.ridges]) ** 2
+        scores, support = testimony.scores.copy(), testimony.support.copy()
+        scores[:, rows] = (scores[:, rows] - leverage[..., None] * own) / (1 - leverage[..., None])
+        support[rows] -= own
+        distances[:, rows] /= 1 - leverage
+        return replace(lists, testimony=replace(testimony, scores=scores, support=support), distances=distances)
 
     def _strangeness(self, lists: _Shortlists) -> np.ndarray:
         shares = self.trust.weights[FEATURES] + 0.1
@@ -273,7 +291,7 @@ class Learner:
         if self._usual:
             high, spread = self._usual
             familiar[:, 0] = (1 - np.tanh(2 * ((self._strangeness(lists) - high) / spread - 1.5))) / 2
-        by_name = _shares(testimony.names + weights[VLM] * testimony.lifts, lists.others)
+        by_name = _shares(testimony.names + weights[VLM] * testimony.lifts + testimony.barred(), lists.others)
         probabilities = familiar * probabilities + (1 - familiar) * np.where(taught, STRANGER * probabilities, by_name)
 
         doubts = np.full(len(given), np.nan)

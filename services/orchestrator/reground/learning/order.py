@@ -22,9 +22,7 @@ def mix_in_checks(
     """The next `count` of the regions marked `waiting`: the random checks that are due, among those of `choose`."""
     checks = proof.checks[: proof.current.needed if proof.current else 0]
     due = iter(checks[waiting[checks]].tolist())
-    doubtful = waiting & ~proof.exportable
-    doubtful[proof.checks] = False
-    chosen, page = iter(choose(np.flatnonzero(doubtful), count)), []
+    chosen, page = iter(choose(np.flatnonzero(waiting & proof.doubtful()), count)), []
     while len(page) < count and (more := [*islice(due, DOUBTFUL_EVERY - 1), *islice(chosen, 1)]):
         page += more
     if len(page) < count:

@@ -52,7 +52,7 @@ class Verdict:
     needed: int
     """The further checks that finish the proof if all are right."""
     hopeless: bool
-    """A new batch would take fewer checks than this one."""
+    """A new batch would take fewer checks than this one, or the checks would leave nothing to export."""
 
 
 def risk_of_attempt(failures: int) -> float:
@@ -82,7 +82,7 @@ def judge(outcomes: np.ndarray, precision: float, failures: int = 0, proved_at: 
         return Verdict(checked, wrong, tally, proved=True, needed=0, hopeless=False)
     needed = test.needed(checked, wrong, tally)
     afresh = checks_needed(tally.left, precision, failures + 1)
-    return Verdict(checked, wrong, tally, proved=False, needed=needed, hopeless=needed > afresh or not tally.left)
+    return Verdict(checked, wrong, tally, proved=False, needed=needed, hopeless=needed > afresh or needed >= tally.left)
 
 
 def checks_needed(size: int, precision: float, failures: int = 0) -> int:

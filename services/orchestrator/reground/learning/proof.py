@@ -7,7 +7,7 @@ import numpy as np
 from reground.learning.precision import Outcome, Tally, Verdict, checks_needed, judge
 from reground.learning.rows import NO_CLASS
 
-SKIPPED, GONE = -2, -1
+GONE = -1
 # A batch's expected share of errors, as a part of the tolerated one: in a small batch a single error that the check
 # meets costs most of the batch, and in a large one a longer check is cheap. By the number of regions.
 MARGINS = ((500, 5000), (0.2, 0.4))
@@ -43,7 +43,10 @@ class Batch:
 
 
 class Proof:
-    """The state of a run's batches. `decided` holds each region's class by a person, `SKIPPED` or `NO_CLASS`."""
+    """The state of a run's batches. `decided` holds each region's class by a person, or `NO_CLASS`.
+
+    Any other negative number is a decision for no class, such as a skip.
+    """
 
     def __init__(self, batches: list[Batch], answers: np.ndarray, decided: np.ndarray, precision: float) -> None:
         self._batches, self._answers, self._decided, self._precision = batches, answers, decided, precision
@@ -53,16 +56,53 @@ class Proof:
         """Of the batch that is being checked."""
         self.checks = np.zeros(0, int)
         """Its undecided regions, in the order in which they count."""
+        self.checked = np.zeros(len(answers), bool)
+        """The regions that were decided because a random order had come to them."""
+        self._proofs: list[Verdict] = []
         for batch in batches:
             outcomes = batch.outcomes(answers, decided)
             verdict = judge(outcomes, precision, batch.failures, batch.proved_at)
             self.verdicts.append(verdict)
+            checked = batch.rows[outcomes != Outcome.GONE][: verdict.checked]
+            self.checked[checked[checked != GONE]] = True
             if not batch.proved_at and batch is not batches[-1]:
                 continue
             if verdict.proved:
+                self._proofs.append(verdict)
                 self.exportable[batch.rows[outcomes == Outcome.OPEN]] = True
             elif not verdict.hopeless and not self.current:
                 self.current, self.checks = verdict, batch.rows[np.isin(outcomes, (Outcome.OPEN, Outcome.CHANGED))]
+
+    def doubtful(self) -> np.ndarray:
+        """The open regions that are in no batch that is proved, or being checked."""
+        doubtful = (self._decided == NO_CLASS) & ~self.exportable
+        doubtful[self.checks] = False
+        return doubtful
+
+    def progress(self) -> dict[str, float | str]:
+        verdicts, current = [self.current] if self.current else self._proofs, self.current
+        checked, wrong = sum(verdict.checked for verdict in verdicts), sum(verdict.wrong for verdict in verdicts)
+        exportable, precise = int(self.exportable.sum()), f"at {self._precision * 100:g}% or better"
+        so_far = f"Checked {checked:,}, {f'{wrong:,} wrong or skipped' if wrong else 'all right'}: " if checked else ""
+        ready = f"{exportable:,} {'region' if exportable == 1 else 'regions'} can be exported {precise}."
+        candidates = current.tally.left - current.needed if current else 0
+        if current:
+            text = f"{so_far}{current.needed:,} more random checks, if they are right, prove {candidates:,} regions {precise}."
+            text += f" Already {ready}" if exportable else ""
+        elif exportable:
+            text = so_far + ready
+        else:
+            text = f"No answer is proved {precise} yet. A random check begins once review has taught enough."
+        return {
+            "precision": self._precision,
+            "state": "checking" if current else "proved" if exportable else "learning",
+            "checked": checked,
+            "wrong": wrong,
+            "needed": current.needed if current else 0,
+            "candidates": candidates,
+            "exportable": exportable,
+            "text": text,
+        }
 
     def draw(self, confidence: np.ndarray, random: np.random.Generator, taught: int = 0) -> Batch | None:
         """A new batch, if it is time for one. `taught` counts the examples, which stand in for first decisions."""

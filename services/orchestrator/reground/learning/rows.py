@@ -32,7 +32,7 @@ class Rows:
     vectors: Mapping[str, np.ndarray]
     """Unit vectors (n, d) by the feature's name."""
     pictures: np.ndarray
-    """Anything that is equal for the regions of one picture and of its copies, such as a hash."""
+    """A number that is equal for the regions of one picture and of its copies."""
     beliefs: Beliefs
     labels: np.ndarray
     """The class of an example, or the one that an audit checks; else `NO_CLASS`."""

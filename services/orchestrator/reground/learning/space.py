@@ -43,8 +43,6 @@ class Space:
         The classes after the last name were made in review. Each is given what the true name gets on average.
         """
         logs, lifts = np.zeros((2, len(rows), classes), np.float32)
-        if not len(names):
-            return logs, lifts
         logits = self.name_logits(self.vectors[CONTRASTIVE][rows] @ names.T, rows, names)
         logits -= logits.max(1, keepdims=True)
         logits -= np.log(np.exp(logits).sum(1, keepdims=True))

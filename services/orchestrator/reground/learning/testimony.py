@@ -1,6 +1,6 @@
 """What each witness says about a few classes of each region."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +15,8 @@ NAMES, VLM, FEATURES = 0, 1, slice(2, None)
 class Testimony:
     """Arrays of (n, k), for k classes of each of n regions."""
 
+    named: int
+    """The classes from here on have no name, and exist only through their labels."""
     classes: np.ndarray
     names: np.ndarray
     lifts: np.ndarray
@@ -33,14 +35,18 @@ class Testimony:
         scale = 1 + RARITY / np.maximum(self.support, 1)
         learnt = np.einsum("f,fnk->nk", weights[FEATURES], self.scores) * scale
         learnt = np.where(self.support > 0, learnt, UNSEEN * weights[FEATURES].sum())
-        return weights[NAMES] * self.names + weights[VLM] * self.lifts + learnt
+        return weights[NAMES] * self.names + weights[VLM] * self.lifts + learnt + self.barred()
+
+    def barred(self) -> np.ndarray:
+        """To add to logits: a class with neither name nor label cannot win."""
+        return np.float32(-60) * ((self.classes >= self.named) & (self.support <= 0))
 
     def keep(self, places: np.ndarray) -> "Testimony":
         rows = np.arange(len(places))[:, None]
-        return Testimony(*(array[..., rows, places] for array in self.arrays()))
+        return Testimony(self.named, *(array[..., rows, places] for array in self.arrays()))
 
     def arrays(self) -> list[np.ndarray]:
-        return [getattr(self, field.name) for field in fields(self)]
+        return [self.classes, self.names, self.lifts, self.support, self.scores]
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

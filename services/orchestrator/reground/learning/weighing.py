@@ -32,22 +32,24 @@ def weigh(held_out: Testimony, classes: int) -> Trust:
     witnesses = held_out.witnesses().astype(float)
     # A label that is alone in its class says nothing about the features.
     witnesses[FEATURES, held_out.support[:, 0] == 0] = 0
+    barred = held_out.barred()
+    barred[:, 0] = 0
     features = len(held_out.scores)
     guess = Trust.at_first(features).weights.astype(float)
     firmness = np.array([SPREAD_OF_NAMES, SPREAD_OF_VLM, *[SPREAD_OF_FEATURES] * features]) ** -2.0
-    # The first labels that a ridge is judged on count for a class each, however common the class is.
+    # A common class counts for less than its numbers, or it alone would choose the weights.
     shares = np.bincount(held_out.classes[:, 0])[held_out.classes[:, 0]] ** -0.5
     shares /= shares.mean()
     weights, wrong = guess.copy(), Trust.at_first(features).wrong
 
     def loss(weights: np.ndarray, counted: np.ndarray) -> float:
-        right = softmax(np.tensordot(weights, witnesses, 1))[:, 0]
+        right = softmax(np.tensordot(weights, witnesses, 1) + barred)[:, 0]
         return firmness @ (weights - guess) ** 2 / 2 - counted @ np.log(right + 1e-30)
 
     for _ in range(30):
         # Where the names mean little to one model, they will mean little to the other.
         guess[VLM] = min(weights[NAMES], 1)
-        probabilities = softmax(np.tensordot(weights, witnesses, 1))
+        probabilities = softmax(np.tensordot(weights, witnesses, 1) + barred)
         doubts = doubt(probabilities[:, 0], wrong, classes)
         wrong = min((doubts.sum() + WRONG_AT_FIRST[0]) / (len(doubts) + WRONG_AT_FIRST[1]), 0.3)
         counted = shares * (1 - doubts)
