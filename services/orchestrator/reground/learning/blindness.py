@@ -23,5 +23,5 @@ def blindness(results: Sequence[RegionResult]) -> str | None:
     checked = [result for result in results if any(turn.checks for turn in result.rounds)]
     disputed = sum(not result.approved or result.rounds[0].label != result.label for result in checked)
     if len(checked) >= FEWEST and disputed >= DISPUTED * len(checked):
-        return f"The models disagree about {disputed} of {len(checked)} regions, so they may not know these classes. {ADVICE}"
+        return f"The models dispute {disputed} of {len(checked)} answers, so they may not know these classes. {ADVICE}"
     return None

@@ -1,8 +1,5 @@
 """Which regions are most worth asking a person about."""
 
-from collections.abc import Callable
-from itertools import islice
-
 import numpy as np
 
 from reground.learning.learner import Learner
@@ -16,20 +13,13 @@ OWN_DOUBT = 1.0
 DOUBTFUL_EVERY = 12
 
 
-def mix_in_checks(
-    proof: Proof, waiting: np.ndarray, count: int, choose: Callable[[np.ndarray, int], list[int]]
-) -> list[int]:
-    """The next `count` of the regions marked `waiting`: the random checks that are due, among those of `choose`."""
-    checks = proof.checks[: proof.current.needed if proof.current else 0]
-    due = iter(checks[waiting[checks]].tolist())
-    chosen, page = iter(choose(np.flatnonzero(waiting & proof.doubtful()), count)), []
-    while len(page) < count and (more := [*islice(due, DOUBTFUL_EVERY - 1), *islice(chosen, 1)]):
-        page += more
-    if len(page) < count:
-        rest = waiting.copy()
-        rest[page] = False
-        page += choose(np.flatnonzero(rest), count - len(page))
-    return page[:count]
+def mix_in_checks(proof: Proof, order: np.ndarray) -> np.ndarray:
+    """The open regions of `order`, with the checks that are due brought to the front among a few doubtful ones."""
+    doubtful = proof.doubtful()
+    rest = order[~np.isin(order, proof.due)]
+    rest = rest[np.argsort(~doubtful[rest], kind="stable")]
+    gaps = np.arange(DOUBTFUL_EVERY - 1, len(proof.due), DOUBTFUL_EVERY - 1)[: doubtful[rest].sum()]
+    return np.concatenate([np.insert(proof.due, gaps, rest[: len(gaps)]), rest[len(gaps) :]])
 
 
 def most_teaching(learner: Learner, rows: np.ndarray, count: int) -> list[int]:

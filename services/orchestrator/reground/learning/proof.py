@@ -56,15 +56,11 @@ class Proof:
         """Of the batch that is being checked."""
         self.checks = np.zeros(0, int)
         """Its undecided regions, in the order in which they count."""
-        self.checked = np.zeros(len(answers), bool)
-        """The regions that were decided because a random order had come to them."""
         self._proofs: list[Verdict] = []
         for batch in batches:
             outcomes = batch.outcomes(answers, decided)
             verdict = judge(outcomes, precision, batch.failures, batch.proved_at)
             self.verdicts.append(verdict)
-            checked = batch.rows[outcomes != Outcome.GONE][: verdict.checked]
-            self.checked[checked[checked != GONE]] = True
             if not batch.proved_at and batch is not batches[-1]:
                 continue
             if verdict.proved:
@@ -72,6 +68,11 @@ class Proof:
                 self.exportable[batch.rows[outcomes == Outcome.OPEN]] = True
             elif not verdict.hopeless and not self.current:
                 self.current, self.checks = verdict, batch.rows[np.isin(outcomes, (Outcome.OPEN, Outcome.CHANGED))]
+
+    @property
+    def due(self) -> np.ndarray:
+        """The checks that finish the proof if all are right."""
+        return self.checks[: self.current.needed if self.current else 0]
 
     def doubtful(self) -> np.ndarray:
         """The open regions that are in no batch that is proved, or being checked."""
@@ -87,7 +88,7 @@ class Proof:
         ready = f"{exportable:,} {'region' if exportable == 1 else 'regions'} can be exported {precise}."
         candidates = current.tally.left - current.needed if current else 0
         if current:
-            text = f"{so_far}{current.needed:,} more random checks, if they are right, prove {candidates:,} regions {precise}."
+            text = f"{so_far}{current.needed:,} more random checks can prove {candidates:,} regions {precise}."
             text += f" Already {ready}" if exportable else ""
         elif exportable:
             text = so_far + ready

@@ -16,7 +16,7 @@ from reground.runs.contents import NONE
 from reground.runs.index import FAILED, NO_MATCH, STATUSES, VERIFIED
 from reground.runs.learnt import Learnt
 from reground.runs.records import PhraseRecord, RegionRecord
-from reground.runs.reviews import SKIPPED, Reviews
+from reground.runs.reviews import Reviews
 from reground.runs.snapshot import Snapshot
 from reground.runs.stages import ENOUGH_TO_LEARN, cannot_see
 from reground.runs.student import Student, can_learn
@@ -55,13 +55,15 @@ class Answers:
         self._moment: _Moment | None = None
         self._proof: Proof | None = None
         self._status: tuple[Proof, np.ndarray] | None = None
+        self._order: tuple[Proof, np.ndarray] | None = None
 
     def update(self) -> None:
         with self._lock:
             self._reviews.catch_up()
             if self._learnt is None or self._learnt.events != len(self._reviews.events):
                 self._moment = None
-            self._proof = None
+            elif self._checks.are_behind():
+                self._proof = None
 
     def warm_up(self) -> None:
         """Fit the learner now. If an earlier process left its answers, other threads are given those meanwhile."""
@@ -83,6 +85,12 @@ class Answers:
     def label(self) -> np.ndarray:
         """A place in the reviews' classes; NONE for free text, and where there is no answer."""
         return self._now().label
+
+    @property
+    def guesses(self) -> np.ndarray:
+        """(regions, k): the label, and then the alternatives."""
+        lessons = self._now().learnt.lessons
+        return np.where(lessons["fit"][:, None] == UNTAUGHT, self._snapshot.stored["guesses"], lessons["guesses"])
 
     @property
     def confidence(self) -> np.ndarray:
@@ -121,51 +129,29 @@ class Answers:
         lesson, listed = self._now().learnt.lessons[row], len(settings.vocabulary or ())
         return revised(record, lesson, STATUSES[self.status[row]], self._reviews.classes, listed)
 
+    @property
+    def checks(self) -> np.ndarray:
+        """The rows of the random check that are due."""
+        return self._proved().due
+
     def order(self) -> np.ndarray:
         """The rows of the open regions, the one most worth asking about first. It may begin a check."""
         with self._lock:
-            now, snapshot = self._now(), self._snapshot
-            waiting = snapshot.answered & (now.decided == NONE)
-            worth = np.nan_to_num(now.doubt, nan=1) if snapshot.settings.kind == "audit" else -now.confidence
-            # Most failures have no picture to judge.
-            failed = snapshot.stored["status"] == FAILED
-            if snapshot.settings.kind != "label":
-                order = np.lexsort((-worth, failed))
-                return order[waiting[order]]
-            taught = len(snapshot.examples.labels) if snapshot.examples else 0
-            if batch := self._proved().draw(now.confidence, np.random.default_rng(), taught):
-                self._checks.add(batch)
-                self._proof = None
-            proof = self._proved()
+            if self._order is None or self._order[0] is not self._proved():
+                order = self._by_doubt() if self._snapshot.settings.kind != "label" else self._to_teach_and_prove()
+                self._order = self._proved(), order
+            return self._order[1]
 
-            def choose(rows: np.ndarray, count: int) -> list[int]:
-                questions = np.array(now.learnt.questions, int)
-                by_worth = rows[np.argsort(-worth[rows], kind="stable")[:count]]
-                return [*dict.fromkeys([*questions[np.isin(questions, rows)].tolist(), *by_worth.tolist()])][:count]
+    def to_review(self, count: int, among: np.ndarray) -> list[int]:
+        order = self.order()
+        return order[among[order]][:count].tolist()
 
-            first = mix_in_checks(
-                proof, waiting & ~failed, QUESTIONS + (proof.current.needed if proof.current else 0), choose
-            )
-            waiting[first] = False
-            order = np.lexsort((-worth, proof.exportable, failed))
-            return np.concatenate([np.array(first, int), order[waiting[order]]])
-
-    def sheet(self, category: int | None = None, count: int = 48) -> tuple[int, list[int]]:
-        """The surest open regions of one suggested class: by default, of the class that has the most."""
-        now = self._now()
-        rows = np.flatnonzero((now.decided == NONE) & (now.offered != NONE))
-        rows = rows[~self.proved()[rows]] if not self.proved()[rows].all() else rows
-        if category is None:
-            category = int(np.bincount(now.label[rows]).argmax()) if len(rows) else NONE
-        rows = rows[now.label[rows] == category]
-        return category, rows[np.argsort(-now.confidence[rows], kind="stable")[:count]].tolist()
-
-    def fair_sample(self) -> np.ndarray:
-        """The decided regions that were not chosen for being doubtful."""
-        decided = self._now().decided
-        done = ~np.isin(decided, (NONE, SKIPPED))
-        nothing_open = ((decided != NONE) | (self._snapshot.stored["status"] == FAILED)).all()
-        return done if nothing_open else done & self._proved().checked
+    def sheet(self, place: int, count: int, among: np.ndarray) -> list[int]:
+        """The surest open regions of one suggested class. A check is judged singly, and proved ones come last."""
+        with self._lock:
+            now, proved = self._now(), self.proved()
+            rows = np.setdiff1d(np.flatnonzero(among & (now.decided == NONE) & (now.offered == place)), self.checks)
+        return rows[np.lexsort((-now.confidence[rows], proved[rows]))[:count]].tolist()
 
     def figures(self) -> dict[str, JsonValue]:
         """What the summary and the page say of learning: the proof's progress, and any warning."""
@@ -179,6 +165,26 @@ class Answers:
     @cached_property
     def _blindness(self) -> str | None:
         return cannot_see(self._snapshot)
+
+    def _by_doubt(self) -> np.ndarray:
+        now, snapshot = self._now(), self._snapshot
+        worth = np.nan_to_num(now.doubt, nan=1) if snapshot.settings.kind == "audit" else -now.confidence
+        # Most failures have no picture to judge.
+        order = np.lexsort((-worth, self.proved(), snapshot.stored["status"] == FAILED))
+        return order[(snapshot.answered & (now.decided == NONE))[order]]
+
+    def _to_teach_and_prove(self) -> np.ndarray:
+        now, examples = self._now(), self._snapshot.examples
+        if batch := self._proved().draw(
+            now.confidence, np.random.default_rng(), len(examples.labels) if examples else 0
+        ):
+            self._checks.add(batch)
+            self._proof = None
+        order = self._by_doubt()
+        questions = np.array(now.learnt.questions, int)
+        return mix_in_checks(
+            self._proved(), np.concatenate([questions[np.isin(questions, order)], order[~np.isin(order, questions)]])
+        )
 
     def _statuses(self, threshold: float) -> np.ndarray:
         stored = self._snapshot.stored

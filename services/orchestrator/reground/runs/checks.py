@@ -38,10 +38,14 @@ class Checks:
     def __init__(self, snapshot: Snapshot, reviews: Reviews) -> None:
         self._snapshot, self._reviews, self._folder = snapshot, reviews, snapshot.folder / "checks"
         self._batches: list[Batch] = []
+        self._names: set[str] = set()
+
+    def are_behind(self) -> bool:
+        return set(names_in(self._folder)) != self._names
 
     def proof(self, answers: np.ndarray, decided: np.ndarray) -> Proof:
         """With the batches that any process has drawn. A proof that is new is recorded."""
-        names = set(names_in(self._folder))
+        names = self._names = set(names_in(self._folder))
         while (name := f"{len(self._batches)}.json") in names:
             self._batches.append(self._batch(load(self._folder / name, BatchFile, REMEDY)))
         for number, batch in enumerate(self._batches):

@@ -108,7 +108,7 @@ def _asking_in_doubt(snapshot: Snapshot, decided: np.ndarray, new: np.ndarray) -
 
 
 def _sample(snapshot: Snapshot, among: np.ndarray) -> np.ndarray:
-    """Rows from all over the dataset, a few of each image. Keys are hashes, so their order is a random one that lasts."""
+    """Rows from all over the dataset, a few of each image. Keys are hashes, so their order is random and lasts."""
     contents, rows = snapshot.contents, np.flatnonzero(among)
     images, pictures = contents.image_of[rows], np.array([image.picture for image in contents.images])
     by_key = np.lexsort((np.array(contents.keys)[rows], images))
