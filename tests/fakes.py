@@ -110,9 +110,16 @@ class FakeLocator:
         return found
 
 
+def _mapper_like(vlm):
+    """Both proposers make the same mistakes, so that only the verifier can mend them."""
+    mapper = FakeMapper()
+    mapper.mistakes = getattr(vlm, "mistakes", {})
+    return mapper
+
+
 def fake_stack(vlm=None, mapper=None):
     vlm, prompts = vlm or FakeVLM(), Prompts()
-    return Pipeline(Agent(vlm, prompts), Verifier(vlm, prompts, locator=FakeLocator()), mapper or FakeMapper())
+    return Pipeline(Agent(vlm, prompts), Verifier(vlm, prompts, locator=FakeLocator()), mapper or _mapper_like(vlm))
 
 
 def install(setattr, vlm):
@@ -120,7 +127,7 @@ def install(setattr, vlm):
     from reground import wiring
 
     setattr(wiring.Backends, "open", lambda *_: vlm)
-    setattr(wiring, "Mapper", FakeMapper)
+    setattr(wiring, "Mapper", lambda *_: _mapper_like(vlm))
     setattr(wiring, "build_locator", lambda *_: FakeLocator())
 
 

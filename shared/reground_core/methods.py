@@ -65,7 +65,7 @@ class Method(AgentOptions):
 
 _SAMPLED: dict[str, Any] = {"samples": 5, "temperature": 0.9, "top_p": 0.8, "max_tokens": 64}
 PRESETS = {
-    "ranked": Method(method="ranked", base="ranking", verifier_view="region", rounds=2),
+    "ranked": Method(method="ranked", version=2, base="ranking", verifier_view="region", rounds=2),
     "paper": Method(method="paper", base="box", feedback_as="circle", rounds=5, **_SAMPLED),
     "paper-som": Method(method="paper-som", base="som", feedback_as="som", rounds=3, **_SAMPLED),
     "one-shot": Method(method="one-shot", base="cutout", feedback="none"),
@@ -79,7 +79,7 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     method: MethodName | None = Field(None, description="A preset; `ranked` by default")
-    fast: bool | None = Field(None, description="`ranked` with less effort")
+    fast: bool | None = Field(None, description="`ranked` from the contrastive model alone; it verifies nothing")
     feedback: Feedback | None = Field(None, description="Who judges an answer")
     rounds: int | None = Field(None, ge=0, le=limits.ROUNDS, description="Most rounds after round 0")
     threshold: float | None = Field(None, gt=0, le=1, description="The confidence that `verified` takes")
@@ -107,7 +107,7 @@ class Options(BaseModel):
     def resolve(self, defaults: "Options | None" = None) -> Method:
         chosen = (defaults.chosen() if defaults else {}) | self.chosen()
         preset = PRESETS[chosen.get("method", "ranked")]
-        method = preset.model_copy(update=chosen)
+        method = preset.model_copy(update=({"feedback": "none"} if chosen.get("fast") else {}) | chosen)
         if method.fast and not method.ranks:
             raise InputError("fast goes with the ranked method only")
         if method.feedback == "none":

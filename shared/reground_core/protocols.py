@@ -56,7 +56,6 @@ class Subject(Message):
     rejected: tuple[str, ...] = Field((), description="Every answer that was judged wrong")
     correction: str | None = Field(None, description="The class-label oracle's word")
     wordings: tuple[str, ...] = Field((), description="The names to score")
-    exact: tuple[str, ...] = Field((), description="Those that are never pruned")
 
 
 class ProposeRequest(Message):

@@ -9,7 +9,7 @@ from reground_core.regions import Region
 from reground_core.usage import Usage
 from reground_core.vlm import Generated, Scored
 from reground_core.vocabulary import load_vocabulary
-from tests.fakes import BOXES, COLOURS, FakeVLM, fake_stack, stripes
+from tests.fakes import BOXES, COLOURS, FakeMapper, FakeVLM, fake_stack, stripes
 
 PHOTO = load_photo(stripes())
 
@@ -30,7 +30,9 @@ def always(stack, logit):
 
 
 @pytest.mark.parametrize("can_score", [True, False])
-@pytest.mark.parametrize("options", [{}, {"fast": True}, {"method": "paper"}, {"base": "cutout", "method": "paper"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"fast": True, "feedback": "verifier"}, {"method": "paper"}, {"base": "cutout", "method": "paper"}]
+)
 async def test_the_verifier_corrects_a_wrong_first_answer(options, can_score):
     red, green = await ground(fake_stack(FakeVLM({"red": "blue"}, can_score=can_score)), ("red", "green"), **options)
     assert (red.rounds[0].label, red.label, red.status) == ("blue", "red", "verified")
@@ -193,16 +195,40 @@ async def test_a_model_that_is_sure_of_no_without_an_image_does_not_turn_a_no_in
     assert result.status == "no_match"
 
 
-@pytest.mark.parametrize(("with_image", "label"), [(-45.0, "red"), (-14.0, "소화전")])
-async def test_an_unlikely_name_wins_only_if_the_image_speaks_for_it(with_image, label):
-    class Foreign(FakeVLM):
-        async def score(self, prompt, continuations, beam=None):
-            own, plain = (
-                -45.0 if prompt.view.kind == "blank" else with_image,
-                await super().score(prompt, continuations),
-            )
-            pairs = zip(continuations, plain.logprobs, strict=True)
-            return Scored([own if text == "소화전" else logprob for text, logprob in pairs], Usage())
+@pytest.mark.parametrize("can_score", [True, False])
+async def test_the_agent_mends_the_contrastive_model_where_it_is_in_doubt(can_score):
+    pipeline = fake_stack(FakeVLM(can_score=can_score), FakeMapper(mistakes={"red": "blue"}))
+    assert [result.label for result in await ground(pipeline, ("red", "green"), fast=True)] == ["blue", "green"]
+    red, green = await ground(pipeline, ("red", "green"), feedback="none")
+    assert (red.label, green.label, green.usage.calls) == ("red", "green", 0)
 
-    [result] = await ground(fake_stack(Foreign()), classes=["red", "소화전"], feedback="none")
-    assert result.label == label
+
+async def test_an_agent_that_would_say_none_of_the_names_has_no_vote():
+    class Lost(FakeVLM):
+        async def score(self, prompt, continuations, beam=None):
+            scores = [-30.0 if (text == "red") != (prompt.view.kind == "blank") else -45.0 for text in continuations]
+            return Scored(scores, Usage(calls=1))
+
+    pipeline = fake_stack(Lost(), FakeMapper(mistakes={"red": "blue"}))
+    [alone], [heard] = await ground(pipeline, fast=True), await ground(pipeline, feedback="none")
+    assert heard.usage.calls and (heard.label, heard.confidence) == (alone.label, pytest.approx(alone.confidence))
+
+
+async def test_fast_needs_no_vlm_and_verifies_nothing():
+    pipeline = fake_stack()
+    pipeline.agent = pipeline.verifier = None
+    red, green = await ground(pipeline, ("red", "green"), fast=True, threshold=0.01)
+    assert (red.label, green.label, red.status) == ("red", "green", "unsure") and red.confidence > 0.9
+    right, wrong = await ground(pipeline, ("red", "green"), fast=True, given=[0, 2])
+    assert (wrong.rounds[0].label, wrong.label) == ("blue", "green") and right.doubt < 0.1 < 0.9 < wrong.doubt
+
+
+@pytest.mark.parametrize("given", [None, [0, 2]])
+async def test_a_region_that_may_not_ask_gets_the_contrastive_answer(given):
+    vlm, regions = FakeVLM(), [Region(box_xyxy=BOXES[colour]) for colour in ("red", "green")]
+    vocabulary, method = load_vocabulary(COLOURS), PRESETS["ranked"]
+    red, green = (
+        await fake_stack(vlm).ground(PHOTO, regions, vocabulary, method, given=given, ask=[True, False])
+    ).regions
+    assert (red.status, green.label, green.status, green.usage.calls) == ("verified", "green", "unsure", 0)
+    assert all(prompt.view.shape is None or prompt.view.shape.box_xyxy[0] == 0 for prompt in vlm.prompts)

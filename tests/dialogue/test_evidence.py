@@ -49,11 +49,11 @@ async def test_changed_classes_ask_only_about_what_is_new():
             return await super().score(prompt, continuations, beam)
 
     evidence, names = [Evidence(), Evidence()], set()
-    await ground(Listing(), evidence, ["red", "green", "blue"])
+    await ground(Listing(), evidence, ["red", "green", "blue", "red door"])
     names.clear()
-    red, green = await ground(Listing(), evidence, ["green", "red"])
-    assert (red.category, green.category, names) == (1, 0, set())
-    await ground(Listing(), evidence, ["dark red", "green", "red"])
+    red, green = await ground(Listing(), evidence, ["red door", "green", "red"])
+    assert (red.category, green.category, names) == (2, 1, set())
+    await ground(Listing(), evidence, ["dark red", "red door", "green", "red"])
     assert {"dark red"} <= names <= {"dark red", "Yes", "No"}
 
 

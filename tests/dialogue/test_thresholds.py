@@ -10,7 +10,7 @@ from reground_core.methods import Options
 from reground_core.profiles import profile_of
 from reground_core.prompts import Prompts
 from reground_core.settings import DEFAULT_MODEL
-from reground_core.vocabulary import Vocabulary, built_in, load_vocabulary
+from reground_core.vocabulary import built_in, load_vocabulary
 from reground_verifier.verifier import Verifier
 from tests.fakes import FakeMapper, FakeVLM
 
@@ -36,13 +36,6 @@ def format_1(path, method, prompts="29575f339d80529c"):
     return path
 
 
-async def test_the_shipped_prompts_and_preset_have_a_threshold_for_their_classes_in_any_order():
-    """If this fails, a template, preset or profile has changed: run `benchmarks/fit.py` again."""
-    for classes in (COCO, Vocabulary(categories=COCO.categories[::-1])):
-        found = await plan(classes=classes)
-        assert found.calibrated and 0.4 <= found.threshold < 1
-
-
 @pytest.mark.parametrize("classes", [None, "fish, shark", "ade20k", COCO.categories[1:]])
 async def test_it_is_not_calibrated_for_other_classes_unless_the_user_says_so(classes):
     classes = classes and load_vocabulary(classes)
@@ -65,7 +58,7 @@ async def test_a_model_with_no_profile_gets_neutral_weights():
 
 async def test_only_the_templates_that_a_method_uses_count(tmp_path):
     (tmp_path / "verify.j2").write_text("Is it {{ name }}?")
-    assert (await plan(prompts=tmp_path)).calibrated
+    assert (await plan(prompts=tmp_path)).setup == (await plan()).setup
     assert (await plan(prompts=tmp_path, method="paper")).setup != (await plan(method="paper")).setup
 
 

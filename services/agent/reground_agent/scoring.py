@@ -13,8 +13,6 @@ from reground_core.usage import Usage
 from reground_core.views import BLANK, View
 from reground_core.vlm import VLM, Prompt
 
-BEAM = 12
-UNPRUNED = 24
 # JSON has no infinity.
 IMPOSSIBLE = -1000.0
 
@@ -34,15 +32,18 @@ class Scorer:
         prompts = [self._prompt(request, subject, sentence, height) for sentence in request.sentences]
         view = request.sentences[-1].view
         try:
-            seen = await asyncio.gather(*(self._seen(prompt, subject) for prompt in prompts))
+            seen = await asyncio.gather(*(self._vlm.score(prompt, subject.wordings) for prompt in prompts))
             unseen = await asyncio.gather(*(self._unseen(prompt, subject.wordings) for prompt in prompts))
         except InputError as error:
             return Proposal(view=view, declined=str(error))
         scores = [
-            [(max(one, IMPOSSIBLE), max(other, IMPOSSIBLE)) for one, other in zip(own, without, strict=True)]
-            for (own, _), without in zip(seen, unseen, strict=True)
+            [
+                (max(one, IMPOSSIBLE), max(other, IMPOSSIBLE))
+                for one, other in zip(scored.logprobs, without, strict=True)
+            ]
+            for scored, without in zip(seen, unseen, strict=True)
         ]
-        return Proposal(view=view, scores=scores, usage=sum((usage for _, usage in seen), Usage()))
+        return Proposal(view=view, scores=scores, usage=sum((scored.usage for scored in seen), Usage()))
 
     def _prompt(self, request: ProposeRequest, subject: Subject, sentence: Sentence, height: str) -> Prompt:
         question, prefill = self._prompts.render(sentence.template, height=height)
@@ -52,13 +53,6 @@ class Scorer:
         elif subject.correction:
             turns = (f"{question}\n\n{self._prompts.render('correct', name=subject.correction)[0]}",)
         return Prompt(View(request.photo, sentence.view, subject.shape), turns, prefill)
-
-    async def _seen(self, prompt: Prompt, subject: Subject) -> tuple[list[float], Usage]:
-        scored = await self._vlm.score(prompt, subject.wordings, BEAM if len(subject.wordings) > UNPRUNED else None)
-        logprobs = dict(zip(subject.wordings, scored.logprobs, strict=True))
-        if pruned := [text for text in subject.exact if logprobs.get(text, 0) < IMPOSSIBLE]:
-            logprobs.update(zip(pruned, (await self._vlm.score(prompt, pruned)).logprobs, strict=True))
-        return list(logprobs.values()), scored.usage
 
     async def _unseen(self, prompt: Prompt, wordings: Sequence[str]) -> list[float]:
         """With no image and no feedback: how much the model likes each name anyway."""

@@ -1,5 +1,7 @@
 """The confidence that `verified` takes. A threshold holds only for the models, prompts and method it was made with."""
 
+import json
+import re
 from pathlib import Path
 from typing import Literal, Self
 
@@ -51,10 +53,7 @@ class Setup(BaseModel):
     @property
     def built_in_key(self) -> str:
         """A hub's revision changes with each edit of a model card. A served model has none, and stays apart."""
-        facts = self._facts()
-        for name in facts.keys() & {"agent model", "verifier model"}:
-            facts[name] = str(facts[name]).partition("@")[:2]
-        return digest(sorted(facts.items()))
+        return digest(re.sub(r"@\w+", "@", json.dumps(self._facts(), sort_keys=True)))
 
     def _facts(self) -> dict[str, object]:
         facts = self.method.model_dump(exclude={"threshold", "seed"})
@@ -104,7 +103,8 @@ def choose_threshold(setup: Setup, file: Path | None, vocabulary: Vocabulary | N
         return calibration.threshold, True
     if not setup.method.ranks:
         return 0.0, False
-    for built_in in profile_of((setup.verifier or setup.agent).model).thresholds:
-        if built_in.setup == setup.built_in_key:
-            return built_in.threshold, vocabulary is not None and classes_key(vocabulary) in built_in.classes
-    return UNCALIBRATED_THRESHOLD, False
+    built_in = profile_of((setup.verifier or setup.agent).model).thresholds
+    by_classes = {found.classes: found.threshold for found in built_in if found.setup == setup.built_in_key}
+    if vocabulary and (key := classes_key(vocabulary)) in by_classes:
+        return by_classes[key], True
+    return by_classes.get(None, UNCALIBRATED_THRESHOLD), False

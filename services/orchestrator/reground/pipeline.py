@@ -1,9 +1,9 @@
 """The three services behind one door: regions of a photo in, results out."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from reground.calibration import Setup, choose_threshold
 from reground.dialogue import Dialogue
-from reground.dialogue.contrastive import name_vectors
+from reground.dialogue.contrastive import Contrastive
 from reground.dialogue.feedback import Oracle
 from reground.dialogue.outcome import outcome
 from reground.dialogue.proposer import Proposer
@@ -22,14 +22,15 @@ from reground.dialogue.state import RegionState
 from reground.dialogue.witnesses import Witnesses
 from reground.evidence import Evidence
 from reground.results import Grounding, RegionResult
-from reground_core.encoders.protocol import EmbedRequest
+from reground_core.digests import digest
+from reground_core.encoders.protocol import CONTRASTIVE
 from reground_core.errors import InputError, explain
 from reground_core.images import Photo
 from reground_core.marks import Mark
 from reground_core.methods import Method
-from reground_core.profiles import Profile, profile_of
+from reground_core.profiles import Weights, weights_of
 from reground_core.prompts import question_template, writing_templates
-from reground_core.protocols import AgentService, LocateRequest, Location, MapperService, VerifierService
+from reground_core.protocols import AgentService, Identity, LocateRequest, Location, MapperService, VerifierService
 from reground_core.regions import Region, Shape, resolve
 from reground_core.vocabulary import Vocabulary
 
@@ -44,12 +45,12 @@ class Plan:
     setup: Setup
     threshold: float
     calibrated: bool
-    weights: Profile
+    weights: Weights
 
     @property
     def profile(self) -> str:
         """A hash of the fitted weights. With the setup, it decides the answers that given evidence leads to."""
-        return self.weights.key
+        return digest(self.weights)
 
 
 @dataclass
@@ -100,13 +101,17 @@ class Pipeline:
             if isinstance(shape, Shape)
         }
         plan, queue = await self.plan(method, vocabulary), list(states.values())
-        rule = _rule(method, plan.weights)
+        weights, rule = plan.weights, _rule(method, plan.weights)
+        if method.ranks and vocabulary:
+            priors = await self._contrastive.logprobs(photo, queue, vocabulary, weights.contrastive)
+            for state, prior in zip(queue, priors, strict=True):
+                state.prior = prior
         witnesses = Witnesses(self.agent, self.verifier, self.mapper, plan.setup, photo, vocabulary)
         marks = tuple(Mark(text=str(state.number), shape=state.shape) for state in queue if method.uses_marks)
         known = dict(enumerate(truths or (), 1)) if method.has_oracle else {}
-        proposer = Proposer(witnesses, method, rule, plan.weights, vocabulary, marks, known)
+        proposer = Proposer(witnesses, method, rule, weights.agent, vocabulary, marks, known)
         feedback = Oracle(known) if method.has_oracle else witnesses if method.feedback == "verifier" else None
-        dialogue = Dialogue(method, rule, proposer, feedback, plan.weights.largest_leaning)
+        dialogue = Dialogue(method, rule, proposer, feedback, weights.verifier.largest_leaning)
         for start in range(0, len(queue), REGIONS_AT_ONCE):
             await dialogue.run(queue[start : start + REGIONS_AT_ONCE])
         results = [
@@ -121,21 +126,12 @@ class Pipeline:
         self, photo: Photo, shapes: Sequence[Shape], evidence: Sequence[Evidence], features: Iterable[str] | None = None
     ) -> None:
         """Fill in the vectors that each region's evidence lacks, of the named features or of all."""
-        identities = await self.mapper.features()
-        wanted = list(identities if features is None else features)
-        by_lack: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        for index, known in enumerate(evidence):
-            if lacking := tuple(name for name in wanted if identities[name] not in known.vectors):
-                by_lack[lacking].append(index)
-        for lacking, indices in by_lack.items():
-            request = EmbedRequest(photo=photo, shapes=[shapes[index] for index in indices], features=lacking)
-            for name, vectors in (await self.mapper.embed(request)).items():
-                for index, vector in zip(indices, vectors, strict=True):
-                    evidence[index].vectors[identities[name]] = vector
+        await self._contrastive.embed(photo, shapes, evidence, features)
 
     async def name_vectors(self, vocabulary: Vocabulary) -> np.ndarray:
         """(classes, width), scaled so that their products with a region's `contrastive` vector are logits."""
-        return await name_vectors(self.mapper, vocabulary)
+        weights = weights_of(contrastive=(await self.mapper.features())[CONTRASTIVE])
+        return await self._contrastive.name_vectors(vocabulary, weights.contrastive)
 
     async def locate(self, photo: Photo, phrases: Sequence[str]) -> list[Location]:
         try:
@@ -144,26 +140,34 @@ class Pipeline:
             raise InputError(explain(error)) from None
         return await (self.locator or self.verifier).locate(request)
 
+    @cached_property
+    def _contrastive(self) -> Contrastive:
+        return Contrastive(self.mapper)
+
     async def _plan(self, method: Method, vocabulary: Vocabulary | None) -> Plan:
-        agent = await self.agent.identify()
+        features = await self.mapper.features() if method.ranks and vocabulary else {}
+        if features and method.fast:
+            agent = Identity(model=features[CONTRASTIVE].partition(f" {CONTRASTIVE}")[0])
+        else:
+            agent = await self.agent.identify()
         verifier = await self.verifier.identify() if method.feedback == "verifier" else None
-        profile = profile_of((verifier or agent).model)
-        templates = list(writing_templates(method.base))
-        if method.ranks:
-            weights = profile.weights(method.fast)
-            templates += ["correct", *(sentence.template for sentence in weights.masks + weights.boxes)]
+        weights = weights_of(
+            contrastive=features.get(CONTRASTIVE), agent=agent.model, verifier=verifier.model if verifier else None
+        )
+        sentences = [sentence.template for sentence in weights.agent.masks + weights.agent.boxes]
         setup = Setup(
-            agent=agent.using(templates),
-            verifier=verifier and verifier.using(map(question_template, _rule(method, profile).views)),
+            agent=agent.using([*writing_templates(method.base), *([*sentences, "correct"] if features else ())]),
+            verifier=verifier and verifier.using(map(question_template, _rule(method, weights).views)),
             method=method,
             mapper=(await self.mapper.identify()).model if vocabulary and not method.ranks else None,
-            profile=profile.key if method.ranks else None,
+            contrastive={name: features[name] for name in weights.contrastive.features if features},
+            profile=digest(weights) if method.ranks else None,
         )
-        return Plan(setup, *choose_threshold(setup, self.calibration, vocabulary), profile)
+        return Plan(setup, *choose_threshold(setup, self.calibration, vocabulary), weights)
 
 
-def _rule(method: Method, profile: Profile) -> Rule:
-    return Ranked(method, profile) if method.ranks else Vote(method)
+def _rule(method: Method, weights: Weights) -> Rule:
+    return Ranked(method, weights) if method.ranks else Vote(method)
 
 
 def _shape(region: Region | Shape, photo: Photo) -> Shape | InputError:

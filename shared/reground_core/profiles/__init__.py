@@ -5,13 +5,21 @@ from importlib import resources
 
 from pydantic import BaseModel, ConfigDict
 
-from reground_core.digests import digest
 from reground_core.protocols import Sentence
 from reground_core.views import ViewKind
 
 
 class Fitted(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class ContrastiveWeights(Fitted):
+    caption: str
+    """The text that stands for a wording, which replaces `{}`."""
+    features: dict[str, float]
+    """The weight of each feature's logits."""
+    outline: tuple[float, ...]
+    """The log-odds that a mask is background, as weights of its `background_signs`."""
 
 
 class WeighedSentence(Sentence):
@@ -21,24 +29,46 @@ class WeighedSentence(Sentence):
     unseen: float
 
 
-class Weights(Fitted):
-    """A name's utility is a weighted sum, and its belief the softmax of that, with "none of these" at 0."""
-
+class AgentWeights(Fitted):
+    sure: float
+    """The agent is not asked while one name has this belief."""
+    shortlist: int
+    reach: float
+    """It scores at most `shortlist` classes, which lie within `reach` nats of the contrastive model's best."""
+    contrastive: float
+    """The weight of the contrastive model's log-probability beside the agent's evidence."""
     masks: tuple[WeighedSentence, ...]
     boxes: tuple[WeighedSentence, ...]
-    agent: float
+    floor: float
+    """Log-probabilities level off here, so that among names which the model would never say, it has no vote."""
+    written: float
+    per_cosine: float
+    """The evidence for a name that the agent wrote, and how fast it falls with the mapper's cosine."""
+
+
+class VerifierWeights(Fitted):
+    """A name's utility is a weighted sum, and its belief the softmax of that, with "none of these" at 0."""
+
+    proposal: float
+    """The weight of the name's log-probability before any verdict."""
     views: dict[ViewKind, tuple[float, float]]
     """For each view that the verifier takes, in order: the weight of its log-odds, and their neutral value."""
+    other_view: tuple[float, float]
     offset: float
     background: float
     """For a background class, which the verifier finds behind anything."""
+    largest_leaning: float
+    """A model that is sure of "no" with no image is right: taking all of that off would make any name a yes."""
+    worth_checking: float
+    """It is not asked about a name with less than this share of the best one's belief."""
     settled: float
-    """The confidence that ends the dialogue."""
+    """The confidence at which an accepted name ends the dialogue."""
 
 
 class Threshold(Fitted):
     setup: str
-    classes: tuple[str, ...]
+    classes: str | None
+    """The hash of the classes that it was made on; None for the one that other classes get, uncalibrated."""
     threshold: float
     precision: float
     coverage: float
@@ -46,31 +76,32 @@ class Threshold(Fitted):
 
 
 class Profile(Fitted):
+    """A model has weights for the roles that it can play."""
+
     model: str
-    per_cosine: float
-    written: float
-    """For a name that was written or given, not scored: its evidence, which falls with the mapper's cosine."""
-    largest_leaning: float
-    """A model that is sure of "no" with no image is right: taking all of that off would make any name a yes."""
-    other_view: tuple[float, float]
-    outline: tuple[float, ...]
-    """The log-odds that a mask is background, as weights of its `background_signs`."""
-    default: Weights
-    fast: Weights
+    contrastive: ContrastiveWeights | None = None
+    agent: AgentWeights | None = None
+    verifier: VerifierWeights | None = None
     thresholds: tuple[Threshold, ...] = ()
 
-    def weights(self, fast: bool) -> Weights:
-        return self.fast if fast else self.default
 
-    @property
-    def key(self) -> str:
-        """A hash of all that moves a confidence."""
-        return digest(self.model_dump(exclude={"thresholds"}))
+class Weights(Fitted):
+    """Those of the models that work together."""
+
+    contrastive: ContrastiveWeights
+    agent: AgentWeights
+    verifier: VerifierWeights
 
 
 def profile_of(model: str) -> Profile:
     """For `owner/name[@revision]`. A model with no profile gets neutral weights, not another model's."""
     return _shipped().get(model.partition("@")[0], _shipped()["neutral"])
+
+
+def weights_of(**models: str | None) -> Weights:
+    """By role. A role that no model plays has neutral weights."""
+    own = {role: getattr(profile_of(models.get(role) or "neutral"), role) for role in Weights.model_fields}
+    return Weights(**{role: weights or getattr(profile_of("neutral"), role) for role, weights in own.items()})
 
 
 @cache

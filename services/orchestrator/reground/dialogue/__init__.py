@@ -22,11 +22,11 @@ class Dialogue:
     largest_leaning: float
 
     async def run(self, regions: Sequence[RegionState]) -> None:
+        for region in regions:
+            self.proposer.open(region)
         for round in range(self.method.rounds + 1):
             for region in regions:
                 region.rounds.append(Round(round=round, label=None))
-                if round == 0 and region.given is not None:
-                    region.answer = region.candidate(region.given, self.proposer.vocabulary)
             waiting = [region for region in regions if round or region.given is None]
             await self.proposer.propose([region for region in waiting if self.rule.needs_agent(region)])
             first_answers = [region.answer for region in regions]

@@ -1,48 +1,31 @@
-"""From the agent's scores of wordings to a ranking of classes."""
+"""How the agent's word moves belief among the contrastive model's best classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from reground_core.profiles import WeighedSentence
-from reground_core.vocabulary import Vocabulary
+from reground_core.profiles import AgentWeights, WeighedSentence
 
-FLOOR = 12.0
-"""How far below a sentence's best class the floor lies."""
-SHORTLIST = 24
-PROPOSED = 10
+# However sure the contrastive model is, its runner-up gets a hearing.
+FEWEST_LISTED = 2
 
 
-def rank(
-    scores: np.ndarray,
-    sentences: Sequence[WeighedSentence],
-    vocabulary: Vocabulary,
-    outline: np.ndarray,
-    include: Sequence[int],
-) -> dict[int | str, float]:
-    """`scores` is (sentences, wordings, 2). The evidence of the best classes in nats, best first."""
-    seen, unseen = (np.array([vocabulary.wordings.by_class(row) for row in side]) for side in scores.transpose(2, 0, 1))
-    floors = seen.max(1, keepdims=True) - FLOOR
-    weights = np.array([(sentence.seen, sentence.unseen) for sentence in sentences]).T
-    rough = weights[0] @ np.maximum(seen, floors) + outline
-    listed = sorted({*np.argsort(-rough, kind="stable")[:SHORTLIST].tolist(), *include})
-    evidence = np.einsum("sl,slc->c", weights, bounded(seen[:, listed], unseen[:, listed], floors)) + outline[listed]
-    order = [(listed[place], float(evidence[place])) for place in np.argsort(-evidence, kind="stable")]
-    return {index: score for at, (index, score) in enumerate(order) if at < PROPOSED or index in include}
+def shortlist(prior: np.ndarray, weights: AgentWeights, include: Iterable[int] = ()) -> list[int]:
+    """The classes that the agent scores, from the contrastive model's log-probabilities."""
+    best = np.argsort(-prior, kind="stable")[: weights.shortlist].tolist()
+    near = [
+        index for at, index in enumerate(best) if at < FEWEST_LISTED or prior[index] > prior[best[0]] - weights.reach
+    ]
+    return list(dict.fromkeys([*near, *include]))
 
 
-def bounded(seen: np.ndarray, unseen: np.ndarray, floor: np.ndarray) -> np.ndarray:
-    """Both log-probabilities, stacked. A class below the floor is lifted to it, so one bad look does not rule it out.
-
-    A long or foreign name is unlikely with or without the image. Lifting only one of the two would make it win.
-    """
-    lifted = (seen < floor) & (seen <= unseen)
-    return np.stack([np.where(lifted, floor, seen), np.where(lifted, np.maximum(unseen, floor), unseen)])
+def scored_evidence(scores: np.ndarray, sentences: Sequence[WeighedSentence], floor: float) -> np.ndarray:
+    """Nats for each class, from its log-probabilities with and without the image, (sentences, classes, 2)."""
+    weights = [(sentence.seen, sentence.unseen) for sentence in sentences]
+    return np.einsum("scw,sw->c", np.logaddexp(scores, floor), weights)
 
 
-def shape_evidence(vocabulary: Vocabulary, log_odds: float) -> np.ndarray | float:
-    """The log-probability of each class's kind, where the vocabulary has both things and background."""
-    background = vocabulary.background
-    if background.all() or not background.any():
-        return 0.0
-    return -np.logaddexp(0, np.where(background, -log_odds, log_odds))
+def combine(prior: np.ndarray, evidence: np.ndarray, weights: AgentWeights) -> np.ndarray:
+    """Log-probabilities of the listed classes. They share what they had, so the others keep theirs."""
+    total = weights.contrastive * prior + evidence
+    return total - np.logaddexp.reduce(total) + np.logaddexp.reduce(prior)

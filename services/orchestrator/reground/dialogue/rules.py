@@ -28,8 +28,8 @@ class Rule(Protocol):
     def views(self) -> list[ViewKind]:
         """What the verifier is shown, in order."""
 
-    def weigh(self, names: Sequence[str], matches: Matches) -> dict[int | str, float]:
-        """Scores from an agent that wrote names instead of ranking classes, best first."""
+    def weigh(self, region: RegionState, names: Sequence[str], matches: Matches) -> dict[int | str, float]:
+        """Log-probabilities, from an agent that wrote names instead of scoring classes. A tie goes to the earlier."""
 
     def needs_agent(self, region: RegionState) -> bool: ...
 
@@ -57,7 +57,7 @@ class Vote:
     def views(self) -> list[ViewKind]:
         return ["closeup" if self.method.verifier_view == "region" else self.method.verifier_view]
 
-    def weigh(self, names: Sequence[str], matches: Matches) -> dict[int | str, float]:
+    def weigh(self, region: RegionState, names: Sequence[str], matches: Matches) -> dict[int | str, float]:
         votes: Counter[int | str] = Counter(matches[name][0].category if matches else name for name in names)
         return {key: math.log(count / self.method.samples) for key, count in votes.most_common()}
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from reground.evidence import Evidence
 from reground.results import Round
 from reground_core.regions import Shape
@@ -17,7 +19,7 @@ class Candidate:
     description: str | None = None
     background: bool = False
     score: float | None = None
-    """The agent's evidence in nats; None until the agent has weighed this name."""
+    """Its log-probability before any verdict; None for a given label that no model has weighed."""
     verdicts: dict[ViewKind, float | None] = field(default_factory=dict)
     """Log-odds of yes on each view that was judged; None where the reply was neither yes nor no."""
 
@@ -44,6 +46,8 @@ class RegionState:
     evidence: Evidence = field(default_factory=Evidence)
     may_ask: bool = True
     """Whether the VLM may be called for what the evidence lacks."""
+    prior: np.ndarray | None = None
+    """The contrastive model's log-probability of every class, in a method that hears it."""
     candidates: dict[int | str, Candidate] = field(default_factory=dict)
     """By class index or, with no vocabulary, by text."""
     answer: Candidate | None = None
@@ -53,6 +57,14 @@ class RegionState:
     """Why a model would not take this region, which ends its dialogue."""
     unusable_verdict: str | None = None
     """The verifier's last reply that was neither yes nor no."""
+
+    @property
+    def classes(self) -> list[int]:
+        return [key for key in self.candidates if isinstance(key, int)]
+
+    @property
+    def checked(self) -> bool:
+        return any(name.verdicts for name in self.candidates.values())
 
     def candidate(self, key: int | str, vocabulary: Vocabulary | None) -> Candidate:
         if key not in self.candidates:

@@ -127,7 +127,7 @@ class Witnesses:
         agent = self.setup.agent.using(writing_templates(options.base))
         context = digest(agent, options, request.review, request.marks, company, listed)
         # Without marks a number is only a tag, and a dataset that is reordered must not be asked about again.
-        unsaid = {"shape", "wordings", "exact"} | (set() if request.marks else {"number"})
+        unsaid = {"shape", "wordings"} | (set() if request.marks else {"number"})
         return [digest(context, subject.model_dump(exclude=unsaid)) for subject in request.subjects]
 
     def _sentence_key(self, request: ProposeRequest, subject: Subject, sentence: Sentence) -> str:
