@@ -109,7 +109,7 @@ class Learner:
         """A group for each region, which the same region of a copied picture shares."""
         groups, seen = np.arange(len(self.labels)), dict[bytes, int]()
         for row in np.flatnonzero(self.labels != NO_CLASS):
-            groups[row] = seen.setdefault(self.space.vectors[CONTRASTIVE][row].tobytes(), row)
+            groups[row] = seen.setdefault(self.space.vectors[CONTRASTIVE][row].tobytes(), int(row))
         return groups
 
     def _fit(self) -> None:
@@ -153,9 +153,14 @@ class Learner:
         held, held_groups = hidden or (np.flatnonzero(self._given != NO_CLASS), self._groups)
         held = held[np.argsort(held_groups[held], kind="stable")]
         shape = (len(rows), min(length, self.classes))
-        numbers = [np.zeros(shape, np.float32) for _ in range(3)]
+        names, lifts, support = np.zeros((3, *shape), np.float32)
         testimony = Testimony(
-            len(self._names), np.zeros(shape, int), *numbers, np.zeros((len(self.ridges), *shape), np.float32)
+            len(self._names),
+            np.zeros(shape, int),
+            names,
+            lifts,
+            support,
+            np.zeros((len(self.ridges), *shape), np.float32),
         )
         lists = _Shortlists(
             testimony,

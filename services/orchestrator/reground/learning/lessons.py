@@ -67,7 +67,8 @@ def untaught(count: int) -> np.ndarray:
 def beliefs_of(results: Sequence[RegionResult | None]) -> Beliefs:
     beliefs = Beliefs.blank(len(results), GUESSES)
     for row, result in enumerate(results):
-        named = [item for item in (result, *result.alternatives) if item.category is not None] if result else []
+        said: list[RegionResult | Alternative] = [result, *result.alternatives] if result else []
+        named = [item for item in said if item.category is not None]
         for place, item in enumerate(named[:GUESSES]):
             beliefs.classes[row, place], beliefs.probabilities[row, place] = item.category, item.confidence
     return beliefs

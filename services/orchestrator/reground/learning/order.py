@@ -32,8 +32,8 @@ def most_teaching(learner: Learner, rows: np.ndarray, count: int) -> list[int]:
     if len(rows) > CANDIDATES:
         by_doubt = rows[np.argsort(predictions.probabilities[rows, 0], kind="stable")]
         spread = np.random.default_rng(0).choice(by_doubt[CANDIDATES // 2 :], CANDIDATES // 2, replace=False)
-        firsts = _first_of_new_classes(learner, rows)[:count]
-        rows = np.unique(np.concatenate([by_doubt[: CANDIDATES // 2], spread, firsts]))
+        unseen = _first_of_new_classes(learner, rows)[:count]
+        rows = np.unique(np.concatenate([by_doubt[: CANDIDATES // 2], spread, unseen]))
     doubts = 1.01 - predictions.probabilities[rows, 0]
     covariance = learner.covariance(rows)
     noise = covariance.diagonal().mean() / 10 if len(rows) else 0

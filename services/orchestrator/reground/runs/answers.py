@@ -3,9 +3,9 @@
 import threading
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from pydantic import JsonValue
 
 from reground.learning.learner import SMALL
 from reground.learning.lessons import FITS, NO_OBJECT, UNTAUGHT, revised, statuses, untaught
@@ -153,7 +153,7 @@ class Answers:
             rows = np.setdiff1d(np.flatnonzero(among & (now.decided == NONE) & (now.offered == place)), self.checks)
         return rows[np.lexsort((-now.confidence[rows], proved[rows]))[:count]].tolist()
 
-    def figures(self) -> dict[str, JsonValue]:
+    def figures(self) -> dict[str, Any]:
         """What the summary and the page say of learning: the proof's progress, and any warning."""
         now, snapshot = self._now(), self._snapshot
         untaught = (

@@ -31,7 +31,7 @@ def begin_stage(snapshot: Snapshot, new_command: bool) -> Stage:
                 # The phrases of an image are compared with each other.
                 todo = np.isin(snapshot.contents.image_of, snapshot.contents.image_of[todo])
             tasks, title = _tasks(snapshot, todo, ask, had_say, ~snapshot.answered | outdated), wanted.title
-            warning = getattr(wanted, "warning", None)
+            warning = wanted.warning
             break
     done = snapshot.answered & ~outdated
     stage = Stage(

@@ -125,7 +125,6 @@ class Runner:
                 settings.vocabulary,
                 settings.setup.method,
                 truths=labels if settings.kind == "evaluate" else None,
-                given=labels if settings.kind == "audit" else None,
                 evidence=evidence,
                 ask=[region.ask for region, _ in usable],
             )

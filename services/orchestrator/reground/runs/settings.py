@@ -61,8 +61,8 @@ class RunSettings(BaseModel):
 
     @property
     def hears_given(self) -> bool:
-        """Whether a region's result depends on the label that the dataset gives it."""
-        return self.kind == "audit" or bool(self.setup and self.setup.method.has_oracle)
+        """Whether a region's result depends on the label that the dataset gives it, as in a migrated audit."""
+        return (self.kind == "audit" and not self.features) or bool(self.setup and self.setup.method.has_oracle)
 
     def choices(self) -> dict[str, Any]:
         """What the user chose, by the name that they know it by. An experiment resumes only with the same."""
