@@ -8,7 +8,6 @@ import numpy as np
 from reground.learning.rows import NO_CLASS, Beliefs, Rows
 from reground_core.encoders.protocol import CONTRASTIVE
 
-ROWS_AT_ONCE = 2048
 # One verdict of the VLM moves a class by at most this many nats.
 LARGEST_LIFT = 12.0
 

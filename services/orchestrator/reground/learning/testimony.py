@@ -41,10 +41,6 @@ class Testimony:
         """To add to logits: a class with neither name nor label cannot win."""
         return np.float32(-60) * ((self.classes >= self.named) & (self.support <= 0))
 
-    def keep(self, places: np.ndarray) -> "Testimony":
-        rows = np.arange(len(places))[:, None]
-        return Testimony(self.named, *(array[..., rows, places] for array in self.arrays()))
-
     def arrays(self) -> list[np.ndarray]:
         return [self.classes, self.names, self.lifts, self.support, self.scores]
 

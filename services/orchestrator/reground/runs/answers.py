@@ -214,7 +214,7 @@ class Answers:
         student = self._student = self._student or (Student(snapshot) if can_learn(snapshot) else None)
         if student:
             student.teach(decided)
-            learnt.lessons, learnt.weights = student.lessons(), student.weights()
+            learnt.lessons, learnt.weights = student.lessons(), student.learner.weights()
         moment = _Moment.of(learnt, decided, snapshot.stored)
         self._learnt, self._proof = learnt, self._checks.proof(moment.offered, decided)
         if student and snapshot.settings.kind == "label":

@@ -55,8 +55,3 @@ class Student:
         if (self.learner.labels != NO_CLASS).any():
             lessons[self.rows] = self._numbering.lessons(self.learner.predictions)
         return lessons
-
-    def weights(self) -> dict[str, float]:
-        self.learner.refresh()
-        weights = self.learner.trust.weights.astype(float).round(2).tolist()
-        return dict(zip(("names", "vlm", *self.learner.ridges), weights, strict=True))
