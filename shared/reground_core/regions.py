@@ -156,7 +156,9 @@ def _clip(corners: Sequence[float], image_wh: tuple[int, int]) -> BoxXYXY:
     return max(x1, 0), max(y1, 0), min(x2, width), min(y2, height)
 
 
-def _from_polygon(polygon: Sequence[Any], image_wh: tuple[int, int]) -> Shape:
+def polygon_parts(polygon: Sequence[Any]) -> list[np.ndarray]:
+    """The (n, 2) points of each part that has at least three, from any of the forms that `Region` takes."""
+
     def is_point(item: Any) -> bool:
         return len(item) == 2 and not isinstance(item[0], Sequence)
 
@@ -167,6 +169,11 @@ def _from_polygon(polygon: Sequence[Any], image_wh: tuple[int, int]) -> Shape:
     parts = [part.reshape(-1, 2) for part in parts if part.size >= 6]
     if not parts:
         raise InputError("the polygon has fewer than three points")
+    return parts
+
+
+def _from_polygon(polygon: Sequence[Any], image_wh: tuple[int, int]) -> Shape:
+    parts = polygon_parts(polygon)
     points = np.concatenate(parts)
     _refuse_fractions(points.flat, image_wh)
     x1, y1, x2, y2 = _clip([*points.min(0), *points.max(0)], image_wh)

@@ -125,12 +125,51 @@ def labelme(top, scenes, classes):
         put(top / "labels" / Path(image).with_suffix(".json"), labelme_document(image, boxes))
 
 
+def dota(top, scenes, classes):
+    for image, marks in scenes.items():
+        rows = [f"{x1} {y1} {x2} {y1} {x2} {y2} {x1} {y2} {name} 0\n" for name, (x1, y1, x2, y2) in marks]
+        put(top / "labelTxt" / Path(image).with_suffix(".txt"), "imagesource:drone\ngsd:0.1\n" + "".join(rows))
+
+
+def studio_result(kind: str, value: dict, id=None) -> dict:
+    size = {"original_width": WIDTH, "original_height": HEIGHT}
+    return {"id": id, "type": kind, "from_name": "tag", "to_name": "img", "value": value} | size
+
+
+def label_studio(top, scenes, classes):
+    def result(id, name, box):
+        percent = [100 * value / side for value, side in zip(xywh(box), (WIDTH, HEIGHT) * 2, strict=True)]
+        value = dict(zip(("x", "y", "width", "height"), percent, strict=True))
+        return studio_result("rectanglelabels", value | {"rectanglelabels": [name]}, f"r{id}")
+
+    tasks = [
+        {
+            "data": {"img": f"/data/upload/3/0a1b2c3d-{image}"},
+            "annotations": [{"result": [result(id, *mark) for id, mark in enumerate(marks)]}],
+        }
+        for image, marks in scenes.items()
+    ]
+    put(top / "project-3.json", tasks)
+
+
+def sam_png(top, scenes, classes):
+    for image, marks in scenes.items():
+        rows = ["id,area,bbox_x0,bbox_y0,bbox_w,bbox_h,label"]
+        for id, (name, box) in enumerate(marks):
+            (mask := Image.new("L", (WIDTH, HEIGHT))).paste(255, box)
+            put(top / "masks" / Path(image).stem / f"{id}.png", mask)
+            x, y, width, height = xywh(box)
+            rows.append(f"{id},{width * height},{x},{y},{width - 1},{height - 1},{name}")
+        put(top / "masks" / Path(image).stem / "metadata.csv", "\n".join(rows))
+
+
 WRITERS = {writer.__name__: writer for writer in (coco, sam, yolo, voc, cvat, labelme)}
+EVERY_WRITER = WRITERS | {"dota": dota, "label-studio": label_studio, "sam-png": sam_png}
 
 
 def make(format: str, top: Path, scenes=SCENES, classes=CLASSES) -> Path:
     photos(top / "images", *scenes)
-    WRITERS[format](top, scenes, classes)
+    EVERY_WRITER[format](top, scenes, classes)
     return top
 
 

@@ -27,7 +27,7 @@ def block(x1, y1, x2, y2):
     return inside
 
 
-@pytest.mark.parametrize("format", WRITERS)
+@pytest.mark.parametrize("format", samples.EVERY_WRITER)
 def test_each_format_is_found_and_read(tmp_path, format):
     dataset = open_dataset(make(format, tmp_path))
     assert (dataset.format, found(dataset), dataset.problems) == (format, SCENES, [])

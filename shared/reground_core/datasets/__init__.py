@@ -1,8 +1,8 @@
 """Datasets in the usual annotation formats: found from a path, read lazily, and written back with new labels."""
 
-from reground_core.datasets.base import Annotation, Dataset, Entry, NewLabel, Problem, RegionKey
+from reground_core.datasets.base import Annotation, Dataset, Entry, NewLabel, NewRegion, Problem, RegionKey
 from reground_core.datasets.changes import UNLABELLED, unnamed_regions
-from reground_core.datasets.discovery import open_dataset
+from reground_core.datasets.discovery import NoDatasetError, open_dataset
 from reground_core.datasets.export import Written, can_write, write_dataset
 
 __all__ = [
@@ -11,6 +11,8 @@ __all__ = [
     "Dataset",
     "Entry",
     "NewLabel",
+    "NewRegion",
+    "NoDatasetError",
     "Problem",
     "RegionKey",
     "Written",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from reground_core.errors import InputError
 from reground_core.regions import Region
@@ -92,8 +92,8 @@ class Part:
     """The images of the `listing`, each with its label file, where the part is not all of its folder."""
     class_keys: Mapping[int, Any] = field(default_factory=dict)
     """What its files call the classes of the dataset's vocabulary."""
-    backgrounds: Sequence[Path] = ()
-    """Images with no label file, where the format means by this that they show no object."""
+    shapes: Literal["boxes", "quadrilaterals", "masks"] = "boxes"
+    """The richest geometry that it has, which added regions follow."""
     dialect: Any = None
     """What the reader had to work out about the files, for the writer."""
 
@@ -106,6 +106,15 @@ class NewLabel:
     confidence: float | None = None
     category: int | None = None
     """The index in the dataset's vocabulary, if the name came from it. It tells repeated names apart."""
+
+
+@dataclass(frozen=True, slots=True)
+class NewRegion:
+    """What an export adds to the entry named `image`."""
+
+    image: str
+    region: Region
+    label: NewLabel
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import length_hint
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -132,6 +133,8 @@ class Builder:
             if flaw := region.flaw(declared_wh):
                 self.problems.append(Problem(flaw, name, id))
             annotations.append(Annotation(id, region.measure(), category, region.crowd))
+        if self.part.shapes != "masks":
+            self._note_shapes(raw)
         split = split_name(raw.subset) or self.part.split
         entry = Entry(name, image, annotations, regions, declared_wh, raw.id, file, split, place=len(self.entries))
         self.entries.append(entry)
@@ -239,6 +242,13 @@ class Builder:
             [replace(self.part, images=self.images.path, class_keys=self.classes.keys)],
             list(self.folders | self.images.folders),
         )
+
+    def _note_shapes(self, raw: RawImage) -> None:
+        for region in raw.regions:
+            if region.polygon is not None or region.rle is not None or region.mask:
+                four_corners = isinstance(region.polygon, list) and [*map(length_hint, region.polygon)] == [8]
+                if not four_corners or self.part.shapes == "boxes":
+                    self.part = replace(self.part, shapes="quadrilaterals" if four_corners else "masks")
 
     def _pointed_at(self, file: Path, declared: str | None) -> Path | None:
         """The image that a label file gives the way to, as LabelMe's `../photos/a.jpg`."""

@@ -1,13 +1,16 @@
 """What an export changes, matched to a dataset's classes and regions before a format's writer sees it."""
 
 from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from reground_core.datasets.base import Annotation, Dataset, Entry, NewLabel, RegionKey
+from reground_core.datasets.base import Annotation, Corners, Dataset, Entry, NewLabel, NewRegion, RegionKey
 from reground_core.datasets.geometry import number
+from reground_core.datasets.plain import PlainRegion, moved, plain_region, size_of
 from reground_core.datasets.raw import RawRegion
 from reground_core.errors import InputError
+from reground_core.regions import Region
 from reground_core.vocabulary import Category, plain
 
 Labels = Mapping[RegionKey, NewLabel]
@@ -55,11 +58,13 @@ class Changes:
         within: Collection[RegionKey] | None,
         order: Sequence[str],
         attributes: Attributes,
+        add: Sequence[NewRegion],
+        move: Mapping[RegionKey, Corners],
     ) -> None:
         if unnamed not in get_args(Unnamed):
             raise InputError(f"unnamed is one of {', '.join(get_args(Unnamed))}, not {unnamed!r}")
         given = {(entry.name, item.id): item.category for entry in dataset.entries for item in entry.annotations}
-        if unknown := next((key for key in (*labels, *remove, *attributes) if key not in given), None):
+        if unknown := next((key for key in (*labels, *remove, *attributes, *move) if key not in given), None):
             raise InputError(f"the dataset has no region {unknown[1]!r} in {unknown[0]}")
         self.unnamed = unnamed_regions(dataset, labels, remove, within)
         self.removed = {*remove, *(self.unnamed if unnamed == "drop" else ())}
@@ -78,7 +83,7 @@ class Changes:
         self._indices: dict[str, list[int]] = {}
         for index, name in enumerate(self.names):
             self._indices.setdefault(plain(name), []).append(index)
-        used = {plain(name) for name in {label.name for label in labels.values()}}
+        used = {plain(name) for name in {label.name for label in (*labels.values(), *(new.label for new in add))}}
         for name in order:
             if not self.classes or plain(name) in used:
                 self._indices_of(name)
@@ -86,6 +91,15 @@ class Changes:
         for key, label in labels.items():
             index = self._index(label, given[key])
             self._changes[key] = Change(self.names[index], index, number(label.confidence), index != given[key])
+
+        entries = {entry.name: entry for entry in dataset.entries}
+        self.moved = _moved(entries, {key: box for key, box in move.items() if key not in self.removed})
+        self._additions: dict[str, list[PlainRegion]] = {}
+        masks = not given or any(part.shapes == "masks" for part in dataset.parts)
+        for new in (new for new in add if new.image not in self.skipped):
+            region = _added(new, entries, masks)
+            region.category, region.confidence = self._index(new.label, None), number(new.label.confidence)
+            self._additions.setdefault(new.image, []).append(region)
 
     @property
     def added(self) -> list[str]:
@@ -103,7 +117,18 @@ class Changes:
 
     def touches(self, entry: Entry) -> bool:
         keys = ((entry.name, item.id) for item in entry.annotations)
-        return any(key in self._changes or key in self.removed or key in self.attributes for key in keys)
+        kinds = (self._changes, self.removed, self.attributes, self.moved)
+        return entry.name in self._additions or any(key in kind for key in keys for kind in kinds)
+
+    def additions(self, entry: Entry) -> list[PlainRegion]:
+        """They go after the entry's own regions."""
+        return self._additions.get(entry.name, [])
+
+    def name_of(self, region: PlainRegion) -> str:
+        return self.names[region.category or 0]
+
+    def reshape(self, entry: Entry, raws: Sequence[RawRegion]) -> list[tuple[Any, PlainRegion]]:
+        return [(node, self.moved[key]) for key, node in _nodes(entry, raws) if key in self.moved]
 
     def relabel(self, entry: Entry, raws: Sequence[RawRegion]) -> list[tuple[Any, Change]]:
         """The nodes to change, among an entry's regions as they have just been read again."""
@@ -135,6 +160,34 @@ class Changes:
             message = f"the dataset has several classes named {label.name!r}, and a label does not say which it means"
             raise InputError(message)
         return indices[0]
+
+
+def _moved(entries: Mapping[str, Entry], move: Mapping[RegionKey, Corners]) -> dict[RegionKey, PlainRegion]:
+    regions = {}
+    for name in dict.fromkeys(name for name, _ in move):
+        try:
+            size_wh = size_of(entry := entries[name])
+            for item, region in zip(entry.annotations, entry.regions(), strict=True):
+                if (box_xyxy := move.get((name, item.id))) is not None:
+                    # A region whose own geometry is broken becomes the box.
+                    old = plain_region(Region(box_xyxy=box_xyxy), size_wh)
+                    with suppress(InputError):
+                        old = plain_region(region, size_wh)
+                    regions[name, item.id] = moved(old, box_xyxy, size_wh)
+        except InputError as error:
+            raise InputError(f"a region of {name} cannot be moved: {error}") from None
+    return regions
+
+
+def _added(new: NewRegion, entries: Mapping[str, Entry], masks: bool) -> PlainRegion:
+    if new.image not in entries:
+        raise InputError(f"the dataset has no image {new.image}")
+    try:
+        size_wh = size_of(entries[new.image])
+        region = plain_region(new.region, size_wh)
+        return region if masks else plain_region(Region(box_xyxy=region.box_xyxy), size_wh)
+    except InputError as error:
+        raise InputError(f"a region cannot be added to {new.image}: {error}") from None
 
 
 def _nodes(entry: Entry, raws: Sequence[RawRegion]) -> Iterator[tuple[RegionKey, Any]]:

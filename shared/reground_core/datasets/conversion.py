@@ -1,28 +1,21 @@
 """Any dataset as plain images and regions, from which a format's `create` makes a new one."""
 
-import math
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
-import numpy as np
-
 from reground_core.datasets.base import Dataset, Entry
 from reground_core.datasets.changes import Changes
-from reground_core.datasets.converted import Created, NewImage, NewRegion
 from reground_core.datasets.discovery import read_part
-from reground_core.datasets.geometry import corners
 from reground_core.datasets.layout import Images, bring, put
+from reground_core.datasets.plain import Created, PlainImage, lies_at, plain_region
 from reground_core.errors import InputError
 from reground_core.images import is_embedded, load_photo, read_bytes, read_header, to_png
-from reground_core.regions import Region, resolve
 from reground_core.vocabulary import plain
 
 # What trainers and browsers all read. Any other image is saved again as PNG.
 COMMON_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
-# How far a box may move, in pixels, when a mask becomes an outline.
-TOLERANCE = 2
 
 
 def convert(
@@ -53,21 +46,19 @@ def convert(
     return len(found), sum(len(image.regions) for image in found), notes + created.notes
 
 
-def _images(dataset: Dataset, changes: Changes, left_out: Counter[str], one_file: bool) -> list[NewImage]:
+def _images(dataset: Dataset, changes: Changes, left_out: Counter[str], one_file: bool) -> list[PlainImage]:
     found = []
-    for part, entries in dataset.by_part():
-        backgrounds = [Entry(image.name, image, (), list, split=part.split) for image in part.backgrounds]
+    for entry in (entry for entry in dataset.entries if entry.name not in changes.skipped):
         # A file goes with the dataset's own image folder, while a folder gets one for each split.
-        top = dataset.images if one_file else part.images
-        for entry in [entry for entry in entries if entry.name not in changes.skipped] + backgrounds:
-            try:
-                found.append(_image(entry, top, changes, left_out, one_file))
-            except InputError:
-                left_out["images that are missing or unreadable, or whose masks are"] += 1
+        top = dataset.images if one_file else dataset.parts[entry.part].images
+        try:
+            found.append(_image(entry, top, changes, left_out, one_file))
+        except InputError:
+            left_out["images that are missing or unreadable, or whose masks are"] += 1
     return found
 
 
-def _image(entry: Entry, top: Path | None, changes: Changes, left_out: Counter[str], one_file: bool) -> NewImage:
+def _image(entry: Entry, top: Path | None, changes: Changes, left_out: Counter[str], one_file: bool) -> PlainImage:
     if entry.path is None or top is None:
         raise InputError("the image file is missing")
     header = read_header(entry.path)
@@ -78,37 +69,24 @@ def _image(entry: Entry, top: Path | None, changes: Changes, left_out: Counter[s
     # Trainers apply EXIF's rotation, so regions of the stored pixels need those pixels without it.
     saved_again = not one_file and (size_wh != header.upright_wh or name.suffix.lower() not in COMMON_SUFFIXES)
     name = name.with_name(f"{name.name}.png") if saved_again else name
-    image = NewImage(entry, name.as_posix(), size_wh, saved_again, [])
+    image = PlainImage(entry, name.as_posix(), size_wh, saved_again, [])
     geometry = entry.regions()
     for place, item, category in changes.kept(entry):
         try:
-            region = _region(geometry[place], size_wh)
+            region = changes.moved.get((entry.name, item.id)) or plain_region(geometry[place], size_wh)
         except InputError:
             left_out["regions whose geometry is broken"] += 1
             continue
         change = changes.get(entry, item)
         region.id, region.category, region.crowd = item.id, category, item.crowd
-        region.area = item.area if region.polygon else region.area
         region.confidence = change.confidence if change else None
         region.attributes = changes.attributes.get((entry.name, item.id), {})
         image.regions.append(region)
+    image.regions += changes.additions(entry)
     return image
 
 
-def _region(region: Region, size_wh: tuple[int, int]) -> NewRegion:
-    """A box or a polygon keeps its fractions of a pixel."""
-    shape = resolve(region, size_wh)
-    if shape.counts is not None and region.polygon is None:
-        return NewRegion(shape.box_xyxy, shape.area, mask=shape)
-    parts = [] if shape.counts is None else [np.reshape(part, (-1, 2)) for part in region.polygon or ()]
-    parts = [part.astype(float) for part in parts if len(part) >= 3]
-    points = np.concatenate(parts) if parts else np.reshape(corners(region.box_xyxy) or shape.box_xyxy, (2, 2))
-    x1, y1, x2, y2 = np.clip([points.min(0), points.max(0)], 0, size_wh).ravel().tolist()
-    x1, y1, x2, y2 = (x1, y1, x2, y2) if x2 > x1 and y2 > y1 else shape.box_xyxy
-    return NewRegion((x1, y1, x2, y2), (x2 - x1) * (y2 - y1), parts, shape if len(parts) > 1 else None)
-
-
-def _put_image(image: NewImage, target: Path, link: bool) -> None:
+def _put_image(image: PlainImage, target: Path, link: bool) -> None:
     assert image.entry.path
     if image.saved_again:
         put(target, to_png(load_photo(image.entry.path, image.size_wh).pixels))
@@ -135,6 +113,5 @@ def _compare(created: Created, changes: Changes, draft: Path, one_file: bool) ->
             # Fractions become pixels only beside their image.
             if entry.path or entry.declared_wh:
                 for region, new in zip(image.regions, entry.regions(), strict=True):
-                    box = np.clip(corners(new.box_xyxy) or resolve(new, image.size_wh).box_xyxy, 0, image.size_wh * 2)
-                    if math.dist(box, region.box_xyxy) > 2 * TOLERANCE:
+                    if not lies_at(new, region.box_xyxy, image.size_wh):
                         raise InputError(f"region {region.id!r} of {image.entry.name} would move")

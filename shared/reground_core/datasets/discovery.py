@@ -35,6 +35,7 @@ from reground_core.datasets.formats import (
     label_studio,
     labelme,
     panoptic,
+    photos,
     sam,
     sam_png,
     voc,
@@ -46,6 +47,7 @@ from reground_core.datasets.signatures import SIGNATURES, sniff
 from reground_core.datasets.splits import merge
 from reground_core.errors import InputError
 from reground_core.files import read_text
+from reground_core.images import SUFFIXES
 
 FORMATS: dict[str, ModuleType] = {
     "coco": coco,
@@ -61,6 +63,7 @@ FORMATS: dict[str, ModuleType] = {
     "labelme": labelme,
     "label-studio": label_studio,
     "folders": class_folders,
+    "photos": photos,
 }
 ONE_FILE = ("coco", "coco-panoptic", "coco-results", "cvat", "label-studio")
 SEARCH_DEPTH = 4
@@ -69,6 +72,10 @@ ENOUGH_FILES = 50
 LISTED = 12
 
 Location = str | os.PathLike[str]
+
+
+class NoDatasetError(InputError):
+    """Nothing at the path looks like labels, not even like broken ones."""
 
 
 def open_dataset(
@@ -149,7 +156,9 @@ def _without_collector() -> Iterator[None]:
 def _find(path: Path, images: Path | None, root: Path | None, format: str | None) -> tuple[list[Part], list[str]]:
     """What the path could mean, and what the user should know about that."""
     notes: list[str] = []
-    if path.is_file() and yolo_names.is_class_file(path):
+    if format == "photos":
+        parts = [Part(format, path)]
+    elif path.is_file() and yolo_names.is_class_file(path):
         parts, notes = yolo_paths.parts_of(path, root) if yolo_names.is_yaml(path) else ([], [])
         if notes and not parts:
             raise InputError(f"{path}: {notes[0]}; correct it, or name the label folder itself")
@@ -165,8 +174,10 @@ def _find(path: Path, images: Path | None, root: Path | None, format: str | None
         elif not parts and not images and not format:
             parts = class_folders.find(path, root, least=2)
     if not parts:
-        _explain_unreadable(path, root)
-        raise InputError(f"{path} holds no dataset in a known format ({format or ', '.join(FORMATS)})")
+        known = format or ", ".join(name for name in FORMATS if name != "photos")
+        if file := _unread_labels(path, root):
+            raise InputError(f"{path} holds no dataset in a known format ({known}): {file.name} is in none of them")
+        raise NoDatasetError(f"{path} holds no dataset in a known format ({known})")
     return parts, notes
 
 
@@ -239,10 +250,15 @@ def _choose(found: list[Part], path: Path, images: Path | None, split: str | Non
     return sorted(found, key=lambda part: SPLITS.index(str(part.split)))
 
 
-def _explain_unreadable(path: Path, root: Path | None) -> None:
-    """A file that is cut short or in another encoding has no signature: reading it names the cause."""
-    files = [folder / name for folder, names in walk(path, root, 1) for name in names] if path.is_dir() else [path]
+def _unread_labels(path: Path, root: Path | None) -> Path | None:
+    """A file that is meant as labels. One that is cut short or in another encoding raises that cause."""
     readers = {".json": load_json, ".xml": load_xml, ".txt": read_text}
+    files = [folder / name for folder, names in walk(path, root, SEARCH_DEPTH) for name in names] or [path]
+    stems = {file.stem for file in files if file.suffix.lower() in SUFFIXES}
     for file in files:
-        if file.suffix.lower() in readers and is_file(file, root):
+        meant = file == path or file.stem in stems or file.parent.name.lower() in LABEL_FOLDERS
+        if file.suffix.lower() in readers and is_file(file, root) and (meant or file.suffix.lower() != ".txt"):
             readers[file.suffix.lower()](file)
+            if meant:
+                return file
+    return None

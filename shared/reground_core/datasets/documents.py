@@ -1,11 +1,11 @@
 """JSON and XML annotation files. Whatever is wrong with one is an `InputError` that names it."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, ParseError, TreeBuilder, tostring
+from xml.etree.ElementTree import Element, ParseError, SubElement, TreeBuilder, tostring
 
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
@@ -36,6 +36,20 @@ def without(items: Iterable[Any], unwanted: Iterable[Any]) -> list[Any]:
     """By identity, since two records can be equal."""
     ids = set(map(id, unwanted))
     return [item for item in items if id(item) not in ids]
+
+
+def edited_lines(lines: Sequence[str], removed: Iterable[int], added: Sequence[str]) -> str:
+    """The text without the lines at these indices, and with others at its end."""
+    gone = set(removed)
+    text = "\n".join(line for index, line in enumerate(lines) if index not in gone)
+    return "".join(f"{line}\n" for line in [*filter(None, [text.rstrip()]), *added]) if added else text
+
+
+def append_element(parent: Element, tag: str, children: Mapping[str, str]) -> Element:
+    node = SubElement(parent, tag)
+    for name, text in children.items():
+        SubElement(node, name).text = text
+    return node
 
 
 def dump_xml(document: Element) -> str:

@@ -2,26 +2,32 @@
 
 import itertools
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, get_args
 
-from reground_core.datasets.base import Dataset, Entry, RegionKey
+from reground_core.datasets.base import Corners, Dataset, Entry, NewRegion, RegionKey
 from reground_core.datasets.changes import Attributes, Changes, Labels, Unnamed
 from reground_core.datasets.conversion import convert
 from reground_core.datasets.discovery import FORMATS, ONE_FILE, Location, read_part
 from reground_core.datasets.documents import expecting
 from reground_core.datasets.folders import absolute
 from reground_core.datasets.layout import Images, Layout, bring, put, same_layout
+from reground_core.datasets.plain import lies_at, size_of
 from reground_core.errors import InputError
 from reground_core.files import appearing
+from reground_core.regions import Region
 from reground_core.vocabulary import plain
 
 Target = Literal["coco", "yolo", "label-studio"]
 
 FILE_SUFFIXES = (".json", ".jsonl", ".xml", ".txt", ".yaml", ".yml", ".csv", ".zip")
 WITH_ATTRIBUTES = ("coco", "coco-panoptic", "coco-results", "label-studio")
+FIXED_GEOMETRY = {
+    "coco-panoptic": "panoptic segments cannot overlap",
+    "folders": "with a folder for each class, an image is its only region",
+}
 
 
 @dataclass(frozen=True)
@@ -38,8 +44,8 @@ class Written:
 
 
 def can_write(dataset: Dataset) -> bool:
-    """Whether it can be written in its own format. Any dataset of regions can be converted."""
-    return hasattr(FORMATS.get(dataset.format), "write")
+    """Whether it can be written with no `format`. Any dataset of regions can be converted."""
+    return dataset.format == "photos" or hasattr(FORMATS.get(dataset.format), "write")
 
 
 def write_dataset(
@@ -48,6 +54,8 @@ def write_dataset(
     out: Location,
     *,
     remove: Collection[RegionKey] = (),
+    add: Sequence[NewRegion] = (),
+    move: Mapping[RegionKey, Corners] | None = None,
     format: Target | None = None,
     unnamed: Unnamed = "leave",
     within: Collection[RegionKey] | None = None,
@@ -59,12 +67,13 @@ def write_dataset(
 
     `out` becomes a folder with the labels and images, or one file if it has the suffix of a format of one file.
     `unnamed` says what becomes of regions that still have no class; unless the format changes, only of those `within`.
-    `classes` gives new classes their order.
+    `move` gives a region another box, to which its outline or mask is scaled. `classes` gives new classes their order.
     """
     out = absolute(out)
     for name, value, choices in (("format", format or "coco", Target), ("images", images, Images)):
         if value not in get_args(choices):
             raise InputError(f"{name} is one of {', '.join(get_args(choices))}, not {value!r}")
+    format = format or ("coco" if dataset.format == "photos" else None)
     if dataset.format == "yolo" and not FORMATS["yolo"].has_one_numbering(dataset):
         format, converts = format or "yolo", True
     else:
@@ -75,7 +84,11 @@ def write_dataset(
         raise InputError(
             f"{dataset.format} has no label for each region that could be rewritten: use --format, or export to .jsonl"
         )
-    changes = Changes(dataset, labels, remove, unnamed, None if converts else within, classes, attributes or {})
+    if (add or move) and not converts and dataset.format in FIXED_GEOMETRY:
+        raise InputError(f"{FIXED_GEOMETRY[dataset.format]}, so none can be added or moved: use --format coco")
+    changes = Changes(
+        dataset, labels, remove, unnamed, None if converts else within, classes, attributes or {}, add, move or {}
+    )
     target = format or dataset.format
     one_file = _is_one_file(dataset, out, target, converts)
     _check_place(dataset, out)
@@ -85,7 +98,7 @@ def write_dataset(
         else:
             notes = _rewrite(dataset, changes, draft, one_file, images)
             kept = [entry for entry in dataset.entries if entry.name not in changes.skipped]
-            count, regions = len(kept), sum(1 for entry in kept for _ in changes.kept(entry))
+            count, regions = len(kept), sum(len([*changes.kept(entry), *changes.additions(entry)]) for entry in kept)
     if attributes and target not in WITH_ATTRIBUTES:
         notes.append(f"{target} has no place for attributes, so they are not written")
     keys = ((entry.name, item.id) for entry in dataset.entries for item in entry.annotations)
@@ -111,6 +124,8 @@ def _is_one_file(dataset: Dataset, out: Path, format: str, converts: bool) -> bo
 
 
 def _check_place(dataset: Dataset, out: Path) -> None:
+    if dataset.format == "photos" and out.suffix.lower() == ".json":
+        return
     folders = {*(part.path for part in dataset.parts), *(file.parent for _, file in dataset.labelled())}
     real = Path(os.path.realpath(out))
     for folder in sorted(folders):
@@ -157,28 +172,37 @@ def _compare(dataset: Dataset, changes: Changes, layout: Layout, top: Path) -> N
         result = read_part(part, old.images)
         names = [plain(category.name) for category in result.vocabulary.categories] if result.vocabulary else []
         intended = [plain(name) for name in changes.names]
-        by_file = {entry.file: entry for entry in result.entries}
         gone = {entry.place for entry in entries if entry.name in changes.skipped}
         places = (place for place in itertools.count() if place not in gone)
         by_place = dict(zip(places, result.entries, strict=False))
+        by_file, by_image = ({getattr(entry, name): entry for entry in result.entries} for name in ("file", "path"))
         for entry in kept:
-            twin = by_file.get(top / layout.files[entry.file]) if entry.file else by_place.get(entry.place)
-            regions = list(changes.kept(entry))
-            if twin is None or len(twin.annotations) != len(regions):
-                raise InputError(f"{entry.name} would not have its {len(regions)} regions")
-            for (_, item, index), new in zip(regions, twin.annotations, strict=True):
+            if dataset.format in ONE_FILE:
+                twin = by_place.get(entry.place)
+            elif entry.file:
+                twin = by_file.get(top / layout.files[entry.file])
+            else:
+                twin = by_image.get(entry.path, entry)
+            meant = [index for _, _, index in changes.kept(entry)] + [new.category for new in changes.additions(entry)]
+            if twin is None or len(twin.annotations) != len(meant):
+                raise InputError(f"{entry.name} would not have its {len(meant)} regions")
+            for index, new in zip(meant, twin.annotations, strict=True):
                 found = None if new.category is None else names[new.category]
-                # Numbers that had no names file get their own digits as names.
+                # Numbers that had no names file get names of their own.
                 if found != (None if index is None else intended[index]) and (index is not None or dataset.vocabulary):
-                    raise InputError(f"region {item.id!r} of {entry.name} would have the label {found!r}")
-            if changes.touches(entry) and not _same_geometry(entry, [place for place, _, _ in regions], twin):
+                    raise InputError(f"region {new.id!r} of {entry.name} would have the label {found!r}")
+            if changes.touches(entry) and not _has_its_geometry(entry, twin, changes):
                 raise InputError(f"a region of {entry.name} would change its shape")
 
 
-def _same_geometry(entry: Entry, places: list[int], twin: Entry) -> bool:
+def _has_its_geometry(entry: Entry, twin: Entry, changes: Changes) -> bool:
     try:
         before = entry.regions()
     except InputError:
         return True
-    # As text, since NaN differs from itself.
-    return repr([before[place] for place in places]) == repr(list(twin.regions()))
+    kept = [changes.moved.get((entry.name, item.id), before[place]) for place, item, _ in changes.kept(entry)]
+    # Regions that stay are compared as text, since NaN differs from itself.
+    return all(
+        repr(meant) == repr(found) if isinstance(meant, Region) else lies_at(found, meant.box_xyxy, size_of(entry))
+        for meant, found in zip([*kept, *changes.additions(entry)], twin.regions(), strict=True)
+    )

@@ -18,6 +18,11 @@ def number(value: Any) -> float | None:
         return None
 
 
+def decimal(pixels: float) -> str:
+    """To a hundredth, and a whole number without a point, which some readers insist on."""
+    return f"{pixels:.2f}".rstrip("0").rstrip(".")
+
+
 def size_wh(width: Any, height: Any) -> tuple[int, int] | None:
     """A declared image size. Tools write 0 where they do not know it."""
     width, height = round(number(width) or 0), round(number(height) or 0)

@@ -28,9 +28,9 @@ def merge(datasets: Sequence[Dataset], path: Path, images: Path | None) -> Datas
         start = "".join(f"{name}/" for name in (part.images or images).relative_to(images).parts)
         names = {}
         for entry in dataset.entries:
-            # One label file in two splits is one image.
-            if entry.file is None or entry.file not in seen:
-                seen.add(entry.file)
+            # An image that a data.yaml puts in two splits is one image.
+            if not part.settings or (entry.file or entry.path) not in seen:
+                seen.add(entry.file or entry.path)
                 names[entry.name] = unique(start + entry.name)
                 annotations = _reindexed(entry.annotations, indices) if reordered else entry.annotations
                 entries.append(replace(entry, name=names[entry.name], annotations=annotations, part=len(parts)))

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def read(builder: Builder) -> None:
     names = {int(row[0]): first_name(row[4]) for row in rows if len(row) == 5 and row[0].isdecimal()}
     if not names:
         raise InputError(f"{table} has no rows of Idx, Ratio, Train, Val and Name with tabs between them")
-    builder.folder = table.parent
+    builder.folder, builder.part = table.parent, replace(builder.part, shapes="masks")
     builder.classes.declare((value, {"id": value, "name": name}) for value, name in names.items())
     categories = {value: builder.classes.index(value) for value in names}
     files = builder.listing(".png")

@@ -1,5 +1,6 @@
 """COCO instances: one JSON file of images, annotations and categories."""
 
+import itertools
 import json
 import math
 from collections import defaultdict
@@ -13,10 +14,10 @@ from reground_core.datasets.base import Dataset, Entry, Part, Problem
 from reground_core.datasets.builder import Builder
 from reground_core.datasets.changes import CONFIDENCE, Changes
 from reground_core.datasets.classes import key_of
-from reground_core.datasets.converted import Created, NewImage, NewRegion, by_split
 from reground_core.datasets.documents import load_json, without
-from reground_core.datasets.geometry import enclosed, number, pasted, rectangle, rotated, size_wh, xywh_to_xyxy
+from reground_core.datasets.geometry import corners, enclosed, number, pasted, rectangle, rotated, size_wh, xywh_to_xyxy
 from reground_core.datasets.layout import Rewritten
+from reground_core.datasets.plain import Created, PlainImage, PlainRegion, by_split, size_of
 from reground_core.datasets.raw import RawImage, RawRegion, outlined
 
 CATEGORY_FIELDS = ("id", "name", "isthing", "description")
@@ -40,12 +41,14 @@ def read(builder: Builder) -> None:
 def write(dataset: Dataset, changes: Changes) -> Rewritten:
     for part, entries in dataset.by_part():
         document = load_json(part.path)
-        removed = edit(document, parse(document), part, entries, changes)
-        document["annotations"] = without(document["annotations"], removed)
+        last = int(max((number(record.get("id")) or 0 for record in document["annotations"]), default=0))
+        removed, added = edit(document, parse(document), part, entries, changes)
+        added = [{"id": id} | record for id, record in enumerate(added, last + 1)]
+        document["annotations"] = without(document["annotations"], removed) + added
         yield part.path, json.dumps(document)
 
 
-def create(images: Sequence[NewImage], changes: Changes, one_file: bool) -> Created:
+def create(images: Sequence[PlainImage], changes: Changes, one_file: bool) -> Created:
     own = [category.id for category in changes.classes]
     category_ids = _ids(own) + list(range(start := max(_ids(own), default=0) + 1, start + len(changes.added)))
     categories = [{"id": id, "name": name} for id, name in zip(category_ids, changes.names, strict=True)]
@@ -56,7 +59,7 @@ def create(images: Sequence[NewImage], changes: Changes, one_file: bool) -> Crea
     for split, members in {"": images}.items() if one_file else by_split(images).items():
         folder, file = Path("images", split), Path("annotations", f"instances_{split}.json")
         image_ids = _ids([image.entry.id for image in members])
-        region_ids = iter(_ids([region.id for image in members for region in image.regions]))
+        region_ids = iter(_region_ids([region for image in members for region in image.regions]))
         document: dict[str, Any] = {"info": {}, "licenses": [], "images": [], "annotations": []}
         for image_id, image in zip(image_ids, members, strict=True):
             name = image.name if one_file else created.place(folder, image.name, image)
@@ -64,8 +67,10 @@ def create(images: Sequence[NewImage], changes: Changes, one_file: bool) -> Crea
             document["images"].append({"id": image_id, "file_name": name, "width": width, "height": height})
             for region in image.regions:
                 id, category_id = next(region_ids), category_ids[region.category or 0]
-                record = {"id": id, "image_id": image_id, "category_id": category_id} | _record(region, image.size_wh)
-                document["annotations"].append(record if id == region.id else record | {"region_id": region.id})
+                record = {"id": id, "image_id": image_id, "category_id": category_id} | new_record(
+                    region, image.size_wh
+                )
+                document["annotations"].append(record if region.id in (id, None) else record | {"region_id": region.id})
         created.files[file] = json.dumps(document | {"categories": categories})
         created.parts.append((Part("coco", file, images=folder), members))
     return created
@@ -102,7 +107,7 @@ def region(record: Any, label: Any) -> RawRegion:
         degrees = number(attributes.get("rotation"))
         if degrees and box_xyxy and rle is None and _is_only_box(polygon, record["bbox"]):
             turned = outlined(record, label, [rotated(rectangle(*box_xyxy), degrees)])
-            box_xyxy, polygon = turned.box_xyxy, turned.polygon
+            box_xyxy, polygon = corners(turned.box_xyxy), turned.polygon
     return RawRegion(record, label, box_xyxy, polygon, rle, record.get("id"), record.get("area"), crowd)
 
 
@@ -136,9 +141,9 @@ def strays(document: Any) -> list[Problem]:
 
 def edit(
     document: Any, raws: Sequence[RawImage], part: Part, entries: Sequence[Entry], changes: Changes, **defaults: Any
-) -> list[Any]:
-    """Relabel the records, add the classes and drop the skipped images. The caller removes the records given back."""
-    ids, removed = _category_ids(document, raws, part, entries, changes, defaults), []
+) -> tuple[list[Any], list[Any]]:
+    """Change the records, add the classes and drop the skipped images. Gives the records to remove and to add."""
+    ids, removed, added = _category_ids(document, raws, part, entries, changes, defaults), [], []
     for entry in entries:
         regions = raws[entry.place].regions
         for record, change in changes.relabel(entry, regions):
@@ -146,14 +151,27 @@ def edit(
         for record, attributes in changes.annotate(entry, regions):
             own = record.get("attributes")
             record.update({"attributes": (own or {}) | attributes} if isinstance(own, dict | None) else attributes)
+        for record, region in changes.reshape(entry, regions):
+            reshape(record, region, size_of(entry))
         removed += changes.remove(entry, regions)
+        for region in changes.additions(entry):
+            place = {"image_id": raws[entry.place].id, "category_id": ids[region.category or 0]}
+            added.append(place | new_record(region, size_of(entry)))
     skipped = [raws[entry.place] for entry in entries if entry.name in changes.skipped]
     skipped_ids = {key_of(raw.id) for raw in skipped}
     document["images"] = without(document["images"], (raw.node for raw in skipped))
     document["annotations"] = [
         item for item in document["annotations"] if key_of(item.get("image_id")) not in skipped_ids
     ]
-    return removed
+    return removed, added
+
+
+def reshape(record: dict[str, Any], region: PlainRegion, image_wh: tuple[int, int]) -> None:
+    new = new_record(region, image_wh)
+    record.update({field: new[field] for field in ("bbox", "area", "segmentation") if field in record or new[field]})
+    # The new outline has the rotation in it.
+    if isinstance(record.get("attributes"), dict) and "rotation" in record["attributes"]:
+        record["attributes"]["rotation"] = 0
 
 
 def _category_ids(
@@ -169,6 +187,7 @@ def _category_ids(
     if any("supercategory" in category for category in categories):
         defaults = defaults | {"supercategory": ""}
     used = {index for entry in entries for _, _, index in changes.kept(entry) if index is not None}
+    used |= {region.category or 0 for entry in entries for region in changes.additions(entry)}
     for index in [*range(len(changes.classes), len(changes.names)), *sorted(used)]:
         if index not in ids:
             elsewhere = changes.classes[index].id if index < len(changes.classes) else None
@@ -206,7 +225,14 @@ def _ids(own: Sequence[Any]) -> list[int]:
     return list(own) if usable else list(range(1, len(own) + 1))
 
 
-def _record(region: NewRegion, image_wh: tuple[int, int]) -> dict[str, Any]:
+def _region_ids(regions: Sequence[PlainRegion]) -> list[int]:
+    """Added regions, which have none, come after all others."""
+    own = _ids([region.id for region in regions if region.id is not None])
+    kept, new = iter(own), itertools.count(max(own, default=0) + 1)
+    return [next(new if region.id is None else kept) for region in regions]
+
+
+def new_record(region: PlainRegion, image_wh: tuple[int, int]) -> dict[str, Any]:
     x1, y1, x2, y2 = region.box_xyxy
     outline: Any = [part.ravel().round(2).tolist() for part in region.polygon]
     if region.mask and not outline:

@@ -34,10 +34,10 @@ def write(dataset: Dataset, changes: Changes) -> Rewritten:
         records, document = load_json(part.path), load_json(part.class_file)
         raws = coco.parse(document | {"annotations": records})
         sizes = len(document["images"]), len(document["categories"])
-        removed = coco.edit(document, raws, part, entries, changes)
+        removed, added = coco.edit(document, raws, part, entries, changes)
         skipped = (raws[entry.place] for entry in entries if entry.name in changes.skipped)
         removed += [region.node for raw in skipped for region in raw.regions]
-        yield part.path, json.dumps(without(records, removed))
+        yield part.path, json.dumps(without(records, removed) + [record | {"score": 1.0} for record in added])
         if sizes != (len(document["images"]), len(document["categories"])):
             yield part.class_file, json.dumps(document)
 

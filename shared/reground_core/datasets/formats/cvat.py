@@ -6,16 +6,19 @@ import numpy as np
 
 from reground_core.datasets.base import Dataset, Entry
 from reground_core.datasets.builder import Builder
-from reground_core.datasets.changes import CONFIDENCE, Changes
-from reground_core.datasets.documents import dump_xml, load_xml, text_of, without
-from reground_core.datasets.geometry import ellipse, pasted, rectangle, rotated, size_wh
+from reground_core.datasets.changes import CONFIDENCE, Change, Changes
+from reground_core.datasets.documents import append_element, dump_xml, load_xml, text_of, without
+from reground_core.datasets.geometry import decimal, ellipse, pasted, rectangle, rotated, size_wh
 from reground_core.datasets.layout import Rewritten
+from reground_core.datasets.plain import PlainRegion
 from reground_core.datasets.raw import RawImage, RawRegion, outlined
 from reground_core.errors import InputError
 from reground_core.images import check_size
 
 REGIONS = ("box", "polygon", "ellipse", "mask")
 OTHER_SHAPES = ("polyline", "points", "cuboid", "skeleton")
+BOX = ("xtl", "ytl", "xbr", "ybr")
+GEOMETRY = (*BOX, "rotation", "points", "cx", "cy", "rx", "ry", "rle", "left", "top", "width", "height")
 CONFIDENCE_ATTRIBUTE = {
     "name": CONFIDENCE,
     "mutable": "False",
@@ -42,10 +45,18 @@ def write(dataset: Dataset, changes: Changes) -> Rewritten:
 
 
 def _edited(document: Element, entries: list[Entry], changes: Changes) -> Element:
-    raws, scored, used = _parse(document), set(), {}
+    raws, scored, used = _parse(document), set(), dict[str, None]()
     for entry in entries:
         raw = raws[entry.place]
-        for node, change in changes.relabel(entry, raw.regions):
+        drawn = changes.reshape(entry, raw.regions)
+        edits = changes.relabel(entry, raw.regions)
+        for new in changes.additions(entry):
+            node = SubElement(raw.node, "box", source="auto", occluded="0", z_order="0")
+            drawn.append((node, new))
+            edits.append((node, Change(changes.name_of(new), new.category or 0, new.confidence, differs=True)))
+        for node, new in drawn:
+            _draw(node, new)
+        for node, change in edits:
             if change.differs:
                 node.set("label", change.name)
                 used[change.name] = None
@@ -60,19 +71,30 @@ def _edited(document: Element, entries: list[Entry], changes: Changes) -> Elemen
         listed = {text_of(label, "name") for label in labels.findall("label")}
         for name in dict.fromkeys([*changes.added, *used]):
             if name not in listed:
-                _append(labels, "label", {"name": name, "attributes": ""})
+                append_element(labels, "label", {"name": name, "attributes": ""})
         for label in labels.findall("label"):
             declared = [name.text for name in label.iterfind("attributes/attribute/name")]
             if text_of(label, "name") in scored and CONFIDENCE not in declared:
                 attributes = label.findall("attributes") or [SubElement(label, "attributes")]
-                _append(attributes[0], "attribute", CONFIDENCE_ATTRIBUTE)
+                append_element(attributes[0], "attribute", CONFIDENCE_ATTRIBUTE)
     return document
 
 
-def _append(parent: Element, tag: str, children: dict[str, str]) -> None:
-    node = SubElement(parent, tag)
-    for name, text in children.items():
-        SubElement(node, name).text = text
+def _draw(node: Element, region: PlainRegion) -> None:
+    """In place of any geometry that the shape has."""
+    for name in GEOMETRY:
+        node.attrib.pop(name, None)
+    if region.mask:
+        inside, (left, top, _, _) = region.mask.mask(), region.mask.box_xyxy
+        runs = pasted(inside.T, 0, 0, (inside.shape[0], inside.shape[1]))["counts"]
+        node.tag, values = "mask", {"left": left, "top": top, "width": inside.shape[1], "height": inside.shape[0]}
+        node.attrib.update({name: str(value) for name, value in values.items()}, rle=", ".join(map(str, runs)))
+    elif region.polygon:
+        node.tag = "polygon"
+        node.set("points", ";".join(f"{decimal(x)},{decimal(y)}" for x, y in region.outline()))
+    else:
+        node.tag = "box"
+        node.attrib.update(zip(BOX, map(decimal, region.box_xyxy), strict=True))
 
 
 def _parse(document: Element) -> list[RawImage]:
@@ -105,7 +127,7 @@ def _outline(node: Element) -> RawRegion:
     if node.tag == "ellipse":
         points = ellipse(_numbers(node, "cx", "cy"), _numbers(node, "rx", "ry"))
     else:
-        x1, y1, x2, y2 = _numbers(node, "xtl", "ytl", "xbr", "ybr")
+        x1, y1, x2, y2 = _numbers(node, *BOX)
         if not degrees:
             return RawRegion(node, label, (x1, y1, x2, y2))
         points = rectangle(x1, y1, x2, y2)

@@ -1,6 +1,7 @@
 """Label Studio's JSON: a list of tasks, whose regions are in percent of the image as a browser shows it."""
 
 import json
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -14,12 +15,12 @@ import numpy as np
 from reground_core.datasets.base import Dataset, Part
 from reground_core.datasets.builder import Builder
 from reground_core.datasets.changes import CONFIDENCE, Changes
-from reground_core.datasets.converted import Created, NewImage, NewRegion
 from reground_core.datasets.documents import load_json, without
 from reground_core.datasets.formats import brush
 from reground_core.datasets.geometry import bounds, ellipse, rectangle, rotated, size_wh
 from reground_core.datasets.layout import Rewritten
 from reground_core.datasets.lookup import as_path
+from reground_core.datasets.plain import Created, PlainImage, PlainRegion, size_of
 from reground_core.datasets.raw import RawImage, RawRegion, outlined
 from reground_core.errors import InputError
 from reground_core.images import SUFFIXES, read_header
@@ -34,6 +35,7 @@ CONTROLS = {
     "polygon": ("polygon", "PolygonLabels"),
     "brush": ("mask", "BrushLabels"),
 }
+NEW_CONTROLS = {shape: {"from_name": name, "to_name": "image"} for shape, (name, _) in CONTROLS.items()}
 
 
 def read(builder: Builder) -> None:
@@ -55,6 +57,12 @@ def write(dataset: Dataset, changes: Changes) -> Rewritten:
     for part, entries in dataset.by_part():
         tasks = load_json(part.path)
         raws = _parse(tasks)
+        shapes = (region.node[0] for raw in raws for region in raw.regions)
+        controls = {
+            str(_shape(result)): {name: result.get(name) for name in ("from_name", "to_name")}
+            for result in shapes
+            if result["type"].endswith("labels")
+        }
         for entry in entries:
             raw = raws[entry.place]
             for results, change in changes.relabel(entry, raw.regions):
@@ -64,6 +72,12 @@ def write(dataset: Dataset, changes: Changes) -> Rewritten:
                     _set_meta(results[0], {CONFIDENCE: change.confidence})
             for results, attributes in changes.annotate(entry, raw.regions):
                 _set_meta(results[0], attributes)
+            for results, new in changes.reshape(entry, raw.regions):
+                _reshape(results, new, size_of(entry))
+            for new in changes.additions(entry):
+                if _results(raw.node)[0] is None:
+                    raw.node["annotations"] = [*(raw.node.get("annotations") or ()), {"result": []}]
+                _results(raw.node)[0].append(_result(new, _new_id(), size_of(entry), changes.names, controls))
             if removed := [result for results in changes.remove(entry, raw.regions) for result in results]:
                 ids = {result.get("id") for result in removed} - {None}
                 every = _results(raw.node)[0]
@@ -74,13 +88,17 @@ def write(dataset: Dataset, changes: Changes) -> Rewritten:
         yield part.path, json.dumps(without(tasks, skipped))
 
 
-def create(images: Sequence[NewImage], changes: Changes, one_file: bool) -> Created:
-    created, tasks = Created(), []
+def create(images: Sequence[PlainImage], changes: Changes, one_file: bool) -> Created:
+    created, tasks = Created(), list[Any]()
     for image in images:
         split = image.entry.split
         folder = Path("images", split if split in ("train", "val", "test") else "")
         name = image.name if one_file else (folder / created.place(folder, image.name, image)).as_posix()
-        results = [_result(region, image.size_wh, changes.names) for region in image.regions]
+        ids = [_new_id() if region.id is None else str(region.id) for region in image.regions]
+        results = [
+            _result(region, id, image.size_wh, changes.names, NEW_CONTROLS)
+            for region, id in zip(image.regions, ids, strict=True)
+        ]
         data = {"image": f"/data/local-files/?d={quote(name)}"} | ({"split": split} if split else {})
         tasks.append({"data": data, "annotations": [{"result": results}]})
     created.files[Path("tasks.json")] = json.dumps(tasks)
@@ -91,9 +109,9 @@ def create(images: Sequence[NewImage], changes: Changes, one_file: bool) -> Crea
     return created
 
 
-def region_of(result: Mapping[str, Any], image_wh: tuple[int, int]) -> Region | None:
-    """One item of an annotation's `result` in pixels of the upright image, or None if it is no readable region."""
-    if not _shape(result):
+def region_of(result: Any, image_wh: tuple[int, int]) -> Region | None:
+    """One item of a `result` in upright pixels, or None if it is no region. A choice is the whole image."""
+    if not _shape(result) and result.get("type") != "choices":
         return None
     _measure(raw := RawRegion([result], None), image_wh)
     return None if raw.error else raw.region()
@@ -103,7 +121,7 @@ def _parse(tasks: Any) -> list[RawImage]:
     """Regions have their label and their results as `node`, and no geometry yet."""
     if any("data" not in task for task in tasks):
         raise InputError("this is Label Studio's JSON-MIN, which drops the regions' ids: export the project as JSON")
-    chosen = list(map(_results, tasks))
+    chosen = [(results or [], notes) for results, notes in map(_results, tasks)]
     # In a project with no regions at all, a choice is the class of the whole image.
     whole = not any(_shape(result) for results, _ in chosen for result in results)
     raws = []
@@ -112,7 +130,7 @@ def _parse(tasks: Any) -> list[RawImage]:
         groups: dict[Any, list[Any]] = {}
         for place, result in enumerate(results):
             groups.setdefault(result.get("id") or (place,), []).append(result)
-        regions = []
+        regions: list[RawRegion] = []
         for group in groups.values():
             group.sort(key=lambda result: not _shape(result))
             if _shape(group[0]) or (whole and not regions and group[0].get("type") == "choices"):
@@ -126,14 +144,18 @@ def _parse(tasks: Any) -> list[RawImage]:
     return raws
 
 
-def _results(task: Any) -> tuple[list[Any], list[str]]:
+def _results(task: Any) -> tuple[Any, list[str]]:
     """Those of the task's ground truth, or else of its last annotation, or else of its last prediction."""
     done = [item for item in task.get("annotations") or task.get("completions") or [] if not item.get("was_cancelled")]
     # An export lists only the ids of predictions unless it is asked for them.
     predicted = [item for item in task.get("predictions") or [] if isinstance(item, dict)]
     truths = [item for item in done if item.get("ground_truth")]
     notes = [f"the task has {len(done)} annotations; the last is used"] if len(done) > 1 and not truths else []
-    return (truths or done or predicted or [{}])[-1].get("result") or [], notes
+    return (truths or done or predicted or [{}])[-1].get("result"), notes
+
+
+def _new_id() -> str:
+    return uuid.uuid4().hex[:10]
 
 
 def _image_name(task: Any) -> str:
@@ -203,29 +225,44 @@ def _set_meta(result: dict[str, Any], values: Mapping[str, Any]) -> None:
         result["meta"] = meta | {"text": lines}
 
 
-def _result(region: NewRegion, image_wh: tuple[int, int], names: Sequence[str]) -> dict[str, Any]:
-    (width, height), value = image_wh, dict[str, Any]()
-    if region.mask:
-        x1, y1, x2, y2 = region.mask.box_xyxy
-        inside = np.pad(region.mask.mask(), [(y1, height - y2), (x1, width - x2)])
-        shape, value = "brush", {"format": "rle", "rle": brush.encode(inside)}
-    elif region.polygon:
-        shape, value = "polygon", {"points": (region.polygon[0] / image_wh * 100).tolist(), "closed": True}
-    else:
-        left, top, right, bottom = (np.array(region.box_xyxy) / (image_wh * 2) * 100).tolist()
-        shape, value = "rectangle", {"x": left, "y": top, "width": right - left, "height": bottom - top, "rotation": 0}
+def _value(region: PlainRegion, image_wh: tuple[int, int], shape: str) -> dict[str, Any]:
+    if shape == "brush":
+        return {"format": "rle", "rle": brush.encode(region.bitmap(image_wh))}
+    if shape == "polygon":
+        return {"points": (region.outline() / image_wh * 100).tolist(), "closed": True}
+    left, top, right, bottom = (np.array(region.box_xyxy) / (image_wh * 2) * 100).tolist()
+    return {"x": left, "y": top, "width": right - left, "height": bottom - top, "rotation": 0}
+
+
+def _result(
+    region: PlainRegion, id: str, image_wh: tuple[int, int], names: Sequence[str], controls: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`controls` has, for each shape that the project can show, its `from_name` and `to_name`."""
+    wanted = ["brush", "polygon"] if region.mask else ["polygon", "brush"] if region.polygon else []
+    shape = next((shape for shape in (*wanted, "rectangle", "polygon", "brush") if shape in controls), "rectangle")
     result = {
-        "id": str(region.id),
+        "id": id,
         "type": f"{shape}labels",
-        "from_name": CONTROLS[shape][0],
-        "to_name": "image",
-        "original_width": width,
-        "original_height": height,
+        **controls.get(shape, NEW_CONTROLS[shape]),
+        "original_width": image_wh[0],
+        "original_height": image_wh[1],
         "image_rotation": 0,
-        "value": value | {f"{shape}labels": [] if region.category is None else [names[region.category]]},
+        "value": _value(region, image_wh, shape),
     }
+    result["value"][f"{shape}labels"] = [] if region.category is None else [names[region.category]]
     _set_meta(result, {CONFIDENCE: region.confidence, **region.attributes})
     return result
+
+
+def _reshape(results: Sequence[Any], region: PlainRegion, image_wh: tuple[int, int]) -> None:
+    """The shape must stay one that its control can show."""
+    shape = _shape(results[0])
+    if shape not in CONTROLS or (shape == "rectangle" and region.polygon):
+        raise InputError("a choice, an ellipse or a rotated rectangle cannot be moved: use --format coco")
+    for result in results:
+        if "original_width" in result:
+            result["value"].update(_value(region, image_wh, shape))
+            result.update(original_width=image_wh[0], original_height=image_wh[1])
 
 
 def _config(names: Sequence[str], types: set[str]) -> str:

@@ -8,10 +8,11 @@ import numpy as np
 
 from reground_core.datasets.base import Dataset
 from reground_core.datasets.builder import Builder
-from reground_core.datasets.changes import Changes
+from reground_core.datasets.changes import CONFIDENCE, Changes
 from reground_core.datasets.documents import load_json, without
 from reground_core.datasets.geometry import bounds, ellipse, number, pasted, size_wh
 from reground_core.datasets.layout import Rewritten
+from reground_core.datasets.plain import PlainRegion
 from reground_core.datasets.raw import RawImage, RawRegion, outlined
 from reground_core.errors import InputError
 from reground_core.images import from_base64, opened
@@ -45,7 +46,23 @@ def write(dataset: Dataset, changes: Changes) -> Rewritten:
                 last += 1
                 for shape in shapes:
                     shape["group_id"] = last
+        for shapes, new in changes.reshape(entry, regions):
+            drawable = [shape for shape in shapes if len(shape.get("points") or ()) >= 3]
+            for shape, part in zip(drawable, new.polygon, strict=True) if len(new.polygon) > 1 else ():
+                shape["points"] = part.tolist()
+            if len(new.polygon) < 2:
+                shapes[0].update(_drawn(new))
+        for new in changes.additions(entry):
+            shape = {"label": changes.name_of(new), "group_id": None, "flags": {}} | _drawn(new)
+            document["shapes"].append(shape | ({} if new.confidence is None else {CONFIDENCE: new.confidence}))
         yield file, json.dumps(document, indent=2)
+
+
+def _drawn(region: PlainRegion) -> dict[str, Any]:
+    """A mask is drawn as a polygon, which every version of LabelMe reads."""
+    if region.polygon or region.mask:
+        return {"shape_type": "polygon", "points": region.outline().tolist(), "mask": None}
+    return {"shape_type": "rectangle", "points": np.reshape(region.box_xyxy, (2, 2)).tolist()}
 
 
 def _parse(document: Any) -> RawImage:

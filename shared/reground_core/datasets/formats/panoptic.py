@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,7 @@ def read(builder: Builder) -> None:
         # The segments lie in a PNG of the declared size, so the boxes cannot overrule it.
         raw.mask_wh = raw.declared_wh
         builder.add(raw, image, partial(_regions, raw, file), file)
+    builder.part = replace(builder.part, shapes="masks")
     builder.folders |= maps.folders
     builder.problems += coco.strays(document)
 
@@ -53,14 +55,14 @@ def write(dataset: Dataset, changes: Changes) -> Rewritten:
     for part, entries in dataset.by_part():
         document = load_json(part.path)
         raws = _parse(document)
-        removed = set(map(id, coco.edit(document, raws, part, entries, changes, isthing=1)))
+        removed = set(map(id, coco.edit(document, raws, part, entries, changes, isthing=1)[0]))
         for annotation in document["annotations"] if removed else ():
             annotation["segments_info"] = [item for item in annotation["segments_info"] if id(item) not in removed]
         yield part.path, json.dumps(document)
         for entry in entries:
             if entry.file and (segments := changes.remove(entry, raws[entry.place].regions)):
                 colours, ids = _load(entry.file)
-                colours[np.isin(ids, [number(segment.get("id")) for segment in segments])] = 0
+                colours[np.isin(ids, [number(segment.get("id")) or 0 for segment in segments])] = 0
                 yield entry.file, to_png(Image.fromarray(colours))
 
 

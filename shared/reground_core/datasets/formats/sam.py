@@ -10,8 +10,9 @@ from reground_core.datasets.builder import Builder
 from reground_core.datasets.changes import Changes
 from reground_core.datasets.documents import load_json, without
 from reground_core.datasets.formats import coco
-from reground_core.datasets.geometry import pasted, size_wh
+from reground_core.datasets.geometry import number, pasted, size_wh
 from reground_core.datasets.layout import Rewritten
+from reground_core.datasets.plain import size_of
 from reground_core.datasets.raw import RawImage, RawRegion
 
 
@@ -27,7 +28,13 @@ def write(dataset: Dataset, changes: Changes) -> Rewritten:
             raw = _parse(document)
             for record, change in changes.relabel(entry, raw.regions):
                 change.apply(record, "label", change.name)
+            for record, region in changes.reshape(entry, raw.regions):
+                coco.reshape(record, region, size_of(entry))
+            last = int(max((number(record.get("id")) or 0 for record in raw.node), default=0))
             raw.node[:] = without(raw.node, changes.remove(entry, raw.regions))
+            for id, region in enumerate(changes.additions(entry), max(last, len(raw.regions)) + 1):
+                label = {"id": id, "label": changes.name_of(region)}
+                raw.node.append(label | coco.new_record(region, size_of(entry)))
             yield file, json.dumps(document)
 
 

@@ -6,18 +6,21 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from reground_core.datasets.base import Dataset
 from reground_core.datasets.builder import Builder
-from reground_core.datasets.changes import Changes
+from reground_core.datasets.changes import CONFIDENCE, Changes
 from reground_core.datasets.documents import without
 from reground_core.datasets.folders import confine, is_file
 from reground_core.datasets.geometry import xywh_to_xyxy
 from reground_core.datasets.layout import Rewritten
+from reground_core.datasets.plain import size_of
 from reground_core.datasets.raw import RawImage, RawRegion
 from reground_core.errors import InputError
 from reground_core.files import read_text
-from reground_core.images import opened, read_header
+from reground_core.images import opened, read_header, to_png
+from reground_core.regions import Shape
 
 TABLE = "metadata.csv"
 BOX = ("bbox_x0", "bbox_y0", "bbox_w", "bbox_h")
@@ -37,6 +40,7 @@ def read(builder: Builder) -> None:
 
 
 def write(dataset: Dataset, changes: Changes) -> Rewritten:
+    known = set(dataset.files)
     for entry, file in dataset.labelled():
         for item in entry.annotations:
             if entry.name in changes.skipped or (entry.name, item.id) in changes.removed:
@@ -45,7 +49,16 @@ def write(dataset: Dataset, changes: Changes) -> Rewritten:
             regions = _parse(file, None).regions
             for row, change in changes.relabel(entry, regions):
                 change.apply(row, "label", change.name)
-            rows = [region.node for region in regions]
+            rows, drawn = [region.node for region in regions], changes.reshape(entry, regions)
+            for id, new in enumerate(changes.additions(entry), max((region.id for region in regions), default=-1) + 1):
+                rows.append({"id": id, "label": changes.name_of(new), CONFIDENCE: new.confidence})
+                drawn.append((rows[-1], new))
+            for row, new in drawn:
+                inside = new.bitmap(size_of(entry))
+                x1, y1, x2, y2 = Shape.from_mask(inside).box_xyxy
+                row.update(zip(BOX, (x1, y1, x2 - x1 - 1, y2 - y1 - 1), strict=True), area=inside.sum())
+                mask = file.with_name(f"{int(row['id'])}.png")
+                yield mask if mask in known else dataset.place(mask), to_png(Image.fromarray(inside).convert("L"))
             table = csv.DictWriter(text := io.StringIO(), list({column: None for row in rows for column in row}))
             table.writeheader()
             table.writerows(without(rows, changes.remove(entry, regions)))

@@ -9,9 +9,10 @@ import numpy as np
 from reground_core.datasets.base import Dataset
 from reground_core.datasets.builder import Builder
 from reground_core.datasets.changes import CONFIDENCE, Changes
-from reground_core.datasets.documents import dump_xml, load_xml, text_of, without
-from reground_core.datasets.geometry import bounds, corners, number, rectangle, rotated, size_wh
+from reground_core.datasets.documents import append_element, dump_xml, load_xml, text_of, without
+from reground_core.datasets.geometry import bounds, corners, decimal, number, rectangle, rotated, size_wh
 from reground_core.datasets.layout import Rewritten
+from reground_core.datasets.plain import PlainRegion
 from reground_core.datasets.raw import RawImage, RawRegion, outlined
 
 SIDES = ("xmin", "ymin", "xmax", "ymax")
@@ -37,7 +38,13 @@ def write(dataset: Dataset, changes: Changes) -> Rewritten:
                 node[:] = [child for child in node if child.tag != CONFIDENCE]
             if change.confidence is not None:
                 _child(node, CONFIDENCE).text = str(change.confidence)
+        for node, new in changes.reshape(entry, regions):
+            _draw(node, new)
         document[:] = without(document, changes.remove(entry, regions))
+        for new in changes.additions(entry):
+            fields = {"name": changes.name_of(new), "pose": "Unspecified", "truncated": "0", "difficult": "0"}
+            fields |= {} if new.confidence is None else {CONFIDENCE: str(new.confidence)}
+            _draw(append_element(document, "object", fields), new)
         yield file, dump_xml(document)
 
 
@@ -95,6 +102,26 @@ def _rotation(node: Element) -> float | None:
     """CVAT's, in degrees."""
     attributes = node.iterfind("attributes/attribute")
     return next((number(item.findtext("value")) for item in attributes if text_of(item, "name") == "rotation"), None)
+
+
+def _draw(node: Element, region: PlainRegion) -> None:
+    """In place of any geometry that the object has."""
+    points = node.find("polygon/pt") is not None
+    node[:] = [child for child in node if child.tag not in (*OUTLINES, "segm") and child.text != "robndbox"]
+    for attribute in node.findall("attributes/attribute"):
+        if text_of(attribute, "name") == "rotation":
+            _child(attribute, "value").text = "0"
+    # VOC's own tools take only whole pixels.
+    append_element(
+        node, "bndbox", {side: str(round(value)) for side, value in zip(SIDES, region.box_xyxy, strict=True)}
+    )
+    if points or region.polygon or region.mask:
+        polygon = SubElement(node, "polygon")
+        for place, (x, y) in enumerate(region.outline(), 1):
+            if points:  # As the LabelMe web tool writes them.
+                append_element(polygon, "pt", {"x": decimal(x), "y": decimal(y)})
+            else:
+                SubElement(polygon, f"x{place}").text, SubElement(polygon, f"y{place}").text = decimal(x), decimal(y)
 
 
 def _child(node: Element, tag: str) -> Element:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from reground_core.datasets.base import Part
 from reground_core.datasets.folders import absolute, common, is_file, is_folder, mirrored, posix, split_in
@@ -20,7 +21,7 @@ def parts_of(file: Path, root: Path | None) -> tuple[list[Part], list[str]]:
     parts, notes = [], []
     declared = []
     for split, keys in SPLIT_KEYS.items():
-        values = next((settings[key] for key in keys if key in settings), [])
+        values: Any = next((settings[key] for key in keys if key in settings), [])
         declared += [(split, posix(str(value))) for value in (values if isinstance(values, list) else [values])]
     # All splits start from one folder: the first of those that `path` can mean in which any of them is.
     bases = _bases(top, posix(str(settings.get("path", ""))), root)

@@ -64,12 +64,12 @@ def read(builder: Builder) -> None:
     wanted = [builder.images.name_of(image) for image, _ in part.listed if image.is_relative_to(builder.images.path)]
     unlabelled = builder.report_unlabelled(wanted if part.listing else None)
     stems = {builder.stem(file) for file in files} if unlabelled else set()
-    backgrounds = [
-        image
-        for image in unlabelled
-        if os.path.splitext(builder.images.name_of(image))[0] not in stems and is_file(image, root)
-    ]
-    builder.part = replace(part, class_file=class_file, backgrounds=backgrounds, dialect=Dialect(columns, by_id))
+    # To a trainer, an image with no label file shows no object.
+    for image in unlabelled:
+        name = builder.images.name_of(image)
+        if os.path.splitext(name)[0] not in stems and is_file(image, root):
+            builder.add(RawImage([], name), image, list)
+    builder.part = replace(builder.part, class_file=class_file, dialect=Dialect(columns, by_id))
 
 
 def parse(

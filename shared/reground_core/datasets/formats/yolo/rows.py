@@ -63,11 +63,11 @@ def infer(texts: Iterable[str], kpt_shape: tuple[int, int] | None) -> tuple[Colu
     if (tracked and counts == {6}) or max(counts) - min(counts) > 1:
         return Columns(tracked=tracked), None
     rows = [values for row in sample if None not in (values := list(map(number, row[: min(counts)])))]
-    shape, doubt = _pose(np.array(rows, float)) if rows else (None, None)
+    shape, doubt = _pose(np.array(rows, float), tracked) if rows else (None, None)
     return Columns(shape, tracked and not shape), doubt
 
 
-def _pose(rows: np.ndarray) -> tuple[tuple[int, int] | None, str | None]:
+def _pose(rows: np.ndarray, tracked: bool) -> tuple[tuple[int, int] | None, str | None]:
     """Rows of one length are outlines, or boxes with keypoints."""
     count, doubt = rows.shape[1] - 4, None
     if rows[:, :4].max() > 2:
@@ -79,11 +79,11 @@ def _pose(rows: np.ndarray) -> tuple[tuple[int, int] | None, str | None]:
         shape, flags = (points.shape[1], dimensions), points[..., 2:]
         if dimensions == 3 and np.isin(flags, (0, 1, 2)).all() and (flags == 2).any():
             return shape, None
-        if flags.max(initial=0) > 1 or not _lie_in_their_boxes(rows[:, :4], points[..., :2]):
+        if flags.max(initial=0) > 1 or (tracked and not extra) or not _lie_in_their_boxes(rows[:, :4], points[..., :2]):
             continue
         if dimensions == 3 and len(rows) > 2 and np.isin(flags, (0, 1)).all():
             return shape, None
-        net, total = _turning(rows[:, : rows.shape[1] // 2 * 2].reshape(len(rows), -1, 2))
+        net, total = _turning(rows[:, : Columns(tracked=tracked).labelled(rows.shape[1])].reshape(len(rows), -1, 2))
         # An outline turns once around. Keypoints that are joined in their order cross themselves.
         if (np.abs(np.abs(net) - 1) > 0.01).mean() > 1 / 3:
             return shape, None

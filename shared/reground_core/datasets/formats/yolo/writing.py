@@ -1,5 +1,6 @@
 """YOLO labels that can be trained on as they are: with their images, a data.yaml, and no column of a detector's."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,15 +9,14 @@ import numpy as np
 
 from reground_core.datasets.base import Dataset, Entry, Part
 from reground_core.datasets.changes import Changes
-from reground_core.datasets.converted import Created, NewImage, NewRegion, by_split
+from reground_core.datasets.documents import edited_lines
 from reground_core.datasets.folders import mirrored
 from reground_core.datasets.formats.yolo import rows
 from reground_core.datasets.formats.yolo.names import is_yaml
 from reground_core.datasets.formats.yolo.reading import Dialect, parse
 from reground_core.datasets.formats.yolo.settings import settings_text, splits_of
-from reground_core.datasets.geometry import rectangle
 from reground_core.datasets.layout import Layout, Rewritten
-from reground_core.datasets.outlines import joined, traced
+from reground_core.datasets.plain import Created, PlainImage, PlainRegion, by_split, size_of
 from reground_core.errors import InputError
 from reground_core.files import read_text
 
@@ -31,15 +31,12 @@ def has_one_numbering(dataset: Dataset) -> bool:
 def arrange(dataset: Dataset, changes: Changes) -> Layout:
     layout = Layout()
     for (part, entries), (labels, images) in zip(dataset.by_part(), _folders(dataset), strict=True):
-        top = part.path if part.path.is_dir() else part.path.parent
-        for entry in entries:
-            if entry.file and entry.name not in changes.skipped:
-                place = entry.file.relative_to(top)
+        for entry in (entry for entry in entries if entry.name not in changes.skipped):
+            place = _place(entry, part)
+            if entry.file:
                 layout.files[entry.file] = labels / place
-                if entry.path:
-                    layout.images[images / place.with_suffix(entry.path.suffix)] = entry.path
-        for image in part.backgrounds:
-            layout.images.setdefault(images / image.relative_to(part.images or top), image)
+            if entry.path:
+                layout.images[images / place.with_suffix(entry.path.suffix)] = entry.path
         class_file = SETTINGS
         if part.class_file and not is_yaml(part.class_file):
             class_file = layout.files[part.class_file] = dataset.place(part.class_file)
@@ -65,16 +62,15 @@ def write(dataset: Dataset, changes: Changes) -> Rewritten:
     text = settings_text(old, values, None if same_names else names)
     for name in {SETTINGS, Path(source.name) if source else SETTINGS}:
         yield name, text
-    for entry, file in dataset.labelled():
-        part = dataset.parts[entry.part]
-        if (
-            entry.name not in changes.skipped
-            and (edited := _edited(entry, file, part, changes, names, ids)) is not None
-        ):
-            yield file, edited
+    outlines = any(part.shapes != "boxes" for part in dataset.parts)
+    for (part, entries), (labels, _) in zip(dataset.by_part(), _folders(dataset), strict=True):
+        for entry in (entry for entry in entries if entry.name not in changes.skipped):
+            before = read_text(entry.file) if entry.file else ""
+            if (text := _edited(before, entry, part, changes, names, ids, outlines)) != before:
+                yield entry.file or labels / _place(entry, part), text
 
 
-def create(images: Sequence[NewImage], changes: Changes, one_file: bool) -> Created:
+def create(images: Sequence[PlainImage], changes: Changes, one_file: bool) -> Created:
     created, splits = Created(), by_split(images)
     # Trainers take boxes or outlines, and no mix of the two.
     outlines = any(region.polygon or region.mask for image in images for region in image.regions)
@@ -83,8 +79,8 @@ def create(images: Sequence[NewImage], changes: Changes, one_file: bool) -> Crea
         for image in members:
             name = Path(created.place(folder, image.name.replace("/", "_"), image)).stem
             files[f"{name}.txt"] = image
-            lines = [_line(region, image.size_wh, outlines) for region in image.regions]
-            created.files[labels / f"{name}.txt"] = "".join(lines)
+            lines = ([str(region.category), *_numbers(region, image.size_wh, outlines)] for region in image.regions)
+            created.files[labels / f"{name}.txt"] = "".join(" ".join(fields) + "\n" for fields in lines)
         part = Part("yolo", labels, images=folder, class_file=SETTINGS, dialect=Dialect(rows.Columns(), {}))
         created.parts.append((part, [files[name] for name in sorted(files)]))
     values, created.notes = splits_of([(split, Path("images", split)) for split in splits])
@@ -136,34 +132,45 @@ def _numbering(dataset: Dataset, changes: Changes) -> tuple[dict[int, str], dict
     return names or {0: "class 0"}, ids
 
 
+def _place(entry: Entry, part: Part) -> Path:
+    """Of the entry's label file within its part, whether or not it has one yet."""
+    if entry.file:
+        return entry.file.relative_to(part.path if part.path.is_dir() else part.path.parent)
+    assert entry.path and part.images
+    return entry.path.relative_to(part.images).with_suffix(".txt")
+
+
 def _edited(
-    entry: Entry, file: Path, part: Part, changes: Changes, names: dict[int, str], ids: dict[int, int]
-) -> str | None:
-    """The file's new text, or None if it stays as it is."""
-    before, columns = read_text(file).split("\n"), part.dialect.columns
-    regions, lines = parse(before, columns)[0], list(before)
+    text: str, entry: Entry, part: Part, changes: Changes, names: dict[int, str], ids: dict[int, int], outlines: bool
+) -> str:
+    lines, columns = text.split("\n"), part.dialect.columns
+    regions = parse(lines, columns)[0]
+    reshaped = dict(changes.reshape(entry, regions))
     new_ids = {index: ids[change.index] for index, change in changes.relabel(entry, regions) if change.differs}
     removed = set(changes.remove(entry, regions))
     for region in (region for region in regions if region.node not in removed):
         index, known = region.node, part.dialect.names
         if index not in new_ids and known and region.label not in known and region.label in names:
-            raise InputError(f"{file} uses class {region.label}, which the class list lacks: add its name first")
+            raise InputError(f"{entry.file} uses class {region.label}, which the class list lacks: add its name first")
         old = rows.fields_of(lines[index])
         fields = [str(new_ids.get(index, old[0])), *old[1 : 1 + columns.labelled(len(old) - 1)]]
         if columns.kpt_shape or len(fields) == 5:
             fields[3:5] = [field.removeprefix("-") for field in fields[3:5]]
+        if new := reshaped.get(index):
+            end = 5 if columns.kpt_shape else len(fields)
+            fields[1:end] = _numbers(new, size_of(entry), bool(new.polygon))
         if fields != old:
             lines[index] = " ".join([*fields, *filter(None, ["".join(lines[index].partition("#")[1:])])])
-    lines = [line for index, line in enumerate(lines) if index not in removed]
-    return None if lines == before else "\n".join(lines)
+    # A new pose has no keypoint that is labelled.
+    padding = ["0"] * math.prod(columns.kpt_shape or [0])
+    added = [
+        " ".join([str(ids[new.category or 0]), *_numbers(new, size_of(entry), outlines), *padding])
+        for new in changes.additions(entry)
+    ]
+    return edited_lines(lines, removed, added)
 
 
-def _line(region: NewRegion, image_wh: tuple[int, int], as_outline: bool) -> str:
+def _numbers(region: PlainRegion, image_wh: tuple[int, int], as_outline: bool) -> list[str]:
     x1, y1, x2, y2 = region.box_xyxy
-    if not as_outline:
-        points = np.array([((x1 + x2) / 2, (y1 + y2) / 2), (x2 - x1, y2 - y1)])
-    elif region.polygon or region.mask:
-        points = joined(region.polygon or (traced(region.mask) if region.mask else ()))
-    else:
-        points = rectangle(x1, y1, x2, y2)
-    return " ".join([str(region.category), *(f"{value:.6f}" for value in (points / image_wh).clip(0, 1).flat)]) + "\n"
+    points = region.outline() if as_outline else np.array([((x1 + x2) / 2, (y1 + y2) / 2), (x2 - x1, y2 - y1)])
+    return [f"{value:.6f}" for value in (points / image_wh).clip(0, 1).flat]
