@@ -7,11 +7,12 @@ if TYPE_CHECKING:
     from reground.client import Client
     from reground.grounder import Grounder
     from reground.results import Grounding, RegionResult
+    from reground.runs import Run
     from reground_core.errors import RegroundError
     from reground_core.protocols import Location
     from reground_core.regions import Region
 
-__all__ = ["Client", "Grounder", "Grounding", "Location", "Region", "RegionResult", "RegroundError"]
+__all__ = ["Client", "Grounder", "Grounding", "Location", "Region", "RegionResult", "RegroundError", "Run"]
 
 # Imported on first use, so that `reground --help` is quick.
 _HOMES = {
@@ -22,6 +23,7 @@ _HOMES = {
     "Region": "reground_core.regions",
     "RegionResult": "reground.results",
     "RegroundError": "reground_core.errors",
+    "Run": "reground.runs",
 }
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -12,13 +12,13 @@ from pydantic_core import to_jsonable_python
 
 from reground.interface import Interface
 from reground.jobs.status import ACTIVE, JobStatus
+from reground.requests import LabelledRegion
 from reground.results import Grounding
 from reground_core.errors import ModelError, UnavailableError
 from reground_core.http.client import checked, connection, reaching
 from reground_core.images import Photo
 from reground_core.methods import Options
 from reground_core.protocols import Location
-from reground_core.regions import Region
 from reground_core.vocabulary import Vocabulary
 
 POLL_SECONDS = 0.5
@@ -75,9 +75,16 @@ class Client(Interface):
         return self._send("GET", f"{_job_path(id)}/suspects").text
 
     def _ground(
-        self, photo: Photo, regions: list[Region], vocabulary: Vocabulary | None, options: Options
+        self,
+        photo: Photo,
+        regions: Sequence[LabelledRegion],
+        vocabulary: Vocabulary | None,
+        examples: list[str],
+        options: Options,
     ) -> Grounding:
         form = options.chosen() | {"regions": json.dumps([region.model_dump(exclude_none=True) for region in regions])}
+        if examples:
+            form["examples"] = json.dumps(examples)
         if vocabulary is not None:
             form["classes"] = json.dumps(vocabulary.model_dump(exclude_defaults=True)["categories"])
         return Grounding.model_validate(self._call("POST", "/ground", data=form, files={"image": photo.file}))

@@ -1,4 +1,4 @@
-"""The many ways in which Python code holds images and regions.
+"""The many ways in which Python code holds regions and examples.
 
 Other libraries' objects are known by their attributes, so none of those libraries is imported.
 """
@@ -7,17 +7,20 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
 from PIL import Image
 from pydantic import ValidationError
 
 from reground.requests import LabelledRegion, check_count
 from reground_core.errors import InputError, explain
-from reground_core.images import Photo, load_photo
+from reground_core.images import as_array
 from reground_core.regions import Region
 
+if TYPE_CHECKING:
+    from reground.runs import Run
+
+ExampleSource: TypeAlias = "str | os.PathLike[str] | Run | Iterable[str | os.PathLike[str] | Run] | None"
 ORIENTED = "xyxyxyxy"
 """supervision's and Ultralytics' name for the corners of rotated boxes."""
 _REGIONS = "regions are a list, an array, supervision's Detections or Ultralytics' Results"
@@ -32,13 +35,15 @@ class Regions:
     """Fields of supervision's Detections that come back as they went in."""
 
 
-def read_photo(image: Any) -> Photo:
-    if hasattr(image, "detach"):
-        image = _array(image)
-        image = image[0] if image.ndim == 4 and len(image) == 1 else image
-        if image.ndim == 3 and len(image) in (1, 3, 4):
-            image = np.moveaxis(image, 0, -1)
-    return load_photo(image)
+def read_examples(source: Any) -> list[str]:
+    """Paths, from one path or run or from several."""
+    if source is None:
+        return []
+    listed = [source] if isinstance(source, str | Mapping) or not isinstance(source, Iterable) else source
+    paths = [getattr(item, "folder", item) for item in listed]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise InputError("examples are paths or runs: each a labelled dataset, a folder for each class, or a run")
+    return [os.fspath(path) for path in paths]
 
 
 def read_regions(source: Any, image_wh: tuple[int, int], names: Mapping[Any, Any] | None = None) -> Regions:
@@ -96,10 +101,10 @@ def _from_ultralytics(source: Any, image_wh: tuple[int, int], names: Mapping[Any
     if boxes is not None:
         columns = {"box_xyxy": boxes.xyxy, "label": _named(boxes.cls, names)}
         if hasattr(boxes, ORIENTED):
-            columns["polygon"] = _array(boxes.xyxyxyxy)
+            columns["polygon"] = as_array(boxes.xyxyxyxy)
             carried["data"] = {ORIENTED: columns["polygon"]}
         if getattr(boxes, "id", None) is not None:
-            carried["tracker_id"] = _array(boxes.id).astype(int)
+            carried["tracker_id"] = as_array(boxes.id).astype(int)
     if masks is not None:
         # Its bitmaps have the padded size of the model's input, unless they were asked for at full size.
         columns |= {"mask": masks.data} if masks.data.shape[1:] == (height, width) else {"polygon": masks.xy}
@@ -109,7 +114,7 @@ def _from_ultralytics(source: Any, image_wh: tuple[int, int], names: Mapping[Any
 def _named(labels: Any, names: Mapping[Any, Any] | None) -> list[Any] | None:
     if labels is None:
         return None
-    listed = _array(labels).tolist()
+    listed = as_array(labels).tolist()
     return [label if isinstance(label, str) else (names or {}).get(label) for label in listed]
 
 
@@ -154,19 +159,12 @@ def _form(source: Any, image_wh: tuple[int, int]) -> str:
 def _bitmap(mask: Any) -> Any:
     if isinstance(mask, str | os.PathLike | bytes | Image.Image):
         return mask
-    mask = _array(mask)
+    mask = as_array(mask)
     mask = mask[0] if mask.ndim == 3 and len(mask) == 1 else mask
     if mask.dtype.kind != "f" or not mask.size:
         return mask
     # A model's probabilities and logits are seldom zero outside the region.
     return mask > (0.5 if mask.min() >= 0 and mask.max() <= 1 else 0)
-
-
-def _array(value: Any) -> np.ndarray:
-    if hasattr(value, "detach"):
-        value = value.detach().cpu()
-        value = (value.float() if "bfloat" in str(value.dtype) else value).numpy()
-    return np.asarray(value)
 
 
 def _lists(value: Any) -> Any:

@@ -4,44 +4,53 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, overload
 
-from reground.inputs import read_photo, read_regions
+from reground.inputs import ExampleSource, read_examples, read_regions
 from reground.outputs import PhotoGrounding
 from reground.requests import LabelledRegion
 from reground.results import Grounding
-from reground_core.images import Photo
+from reground_core.images import ImageSource, Photo, load_photo
 from reground_core.methods import Options
 from reground_core.protocols import Location
 from reground_core.vocabulary import ClassSource, Vocabulary, load_vocabulary
 
 
 class Interface(ABC):
-    def ground(self, image: Any, regions: Any, classes: "ClassSource | None" = None, **options: Any) -> PhotoGrounding:
+    def ground(
+        self,
+        image: "ImageSource | Photo",
+        regions: Any,
+        classes: "ClassSource | None" = None,
+        examples: "ExampleSource" = None,
+        **options: Any,
+    ) -> PhotoGrounding:
         """Name each region, and verify the name. A region that brings its label is audited.
 
         `image` is a path, bytes, a PIL image, an RGB array or a tensor. `regions` are supervision's `Detections`,
         Ultralytics' `Results`, or a list, array or tensor of boxes (x1, y1, x2, y2), polygons, masks or dicts.
         `classes` is `coco`, `coco-things`, `ade20k`, a file, typed names, a list, or a map of ids to names; without
-        it the answers are free text. `options` are those of `POST /ground`, such as `method` and `rounds`.
+        it the answers are free text. `examples` are labelled datasets, folders for each class, or reviewed
+        runs; their classes are the default. `options` are those of `POST /ground`, such as `rounds`.
         """
-        photo = read_photo(image)
+        photo = load_photo(image)
         given = read_regions(regions, photo.size_wh, classes if isinstance(classes, Mapping) else None)
-        classes = given.names if classes is None else classes
+        paths = read_examples(examples)
+        classes = given.names if classes is None and not paths else classes
         vocabulary = None if classes is None else load_vocabulary(classes)
         return PhotoGrounding.of(
-            self._ground(photo, given.regions, vocabulary, Options.checked(**options)), photo, given
+            self._ground(photo, given.regions, vocabulary, paths, Options.checked(**options)), photo, given
         )
 
     @overload
-    def locate(self, image: Any, phrase: str) -> Location: ...
+    def locate(self, image: "ImageSource | Photo", phrase: str) -> Location: ...
 
     @overload
-    def locate(self, image: Any, phrase: list[str]) -> list[Location]: ...
+    def locate(self, image: "ImageSource | Photo", phrase: list[str]) -> list[Location]: ...
 
-    def locate(self, image: Any, phrase: str | list[str]) -> Location | list[Location]:
+    def locate(self, image: "ImageSource | Photo", phrase: str | list[str]) -> Location | list[Location]:
         """Find where a phrase is. A list of phrases shares one encoding of the image."""
         if isinstance(phrase, str):
-            return self._locate(read_photo(image), [phrase])[0]
-        return self._locate(read_photo(image), list(phrase))
+            return self._locate(load_photo(image), [phrase])[0]
+        return self._locate(load_photo(image), list(phrase))
 
     @abstractmethod
     def close(self) -> None: ...
@@ -54,7 +63,12 @@ class Interface(ABC):
 
     @abstractmethod
     def _ground(
-        self, photo: Photo, regions: Sequence[LabelledRegion], vocabulary: Vocabulary | None, options: Options
+        self,
+        photo: Photo,
+        regions: Sequence[LabelledRegion],
+        vocabulary: Vocabulary | None,
+        examples: list[str],
+        options: Options,
     ) -> Grounding: ...
 
     @abstractmethod

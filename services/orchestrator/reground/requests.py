@@ -54,6 +54,11 @@ class GroundRequest(Options, Request):
     classes: str | list[str | Category] | dict[str, Any] | None = Field(
         None, description="`coco`, `coco-things`, `ade20k`, typed names, a list or a map; free text if left out"
     )
+    examples: list[str] = Field(
+        [],
+        max_length=100,
+        description="Paths in the server's data folder: each a labelled dataset, a folder for each class, or a run",
+    )
 
     @field_validator("regions", "classes", mode="before")
     @classmethod
@@ -61,6 +66,13 @@ class GroundRequest(Options, Request):
         if isinstance(items, list | dict):
             check_count(len(items), info.field_name)
         return items
+
+
+class GroundCall(GroundRequest):
+    """What the orchestrator may ask of a worker, and a user may not ask of the orchestrator."""
+
+    kept_examples: str | None = None
+    """Examples that the server keeps itself, by their path in its folder of runs."""
 
 
 class PhraseRequest(Request):

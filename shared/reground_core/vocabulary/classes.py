@@ -28,6 +28,7 @@ from reground_core.vocabulary.text import split_list
 
 BUILT_IN = ("coco", "coco-things", "ade20k")
 SHOWN = 12
+FEWEST_SHARED = 20
 
 
 def _printable(name: str) -> str:
@@ -172,10 +173,12 @@ def _category(entry: Any, number: int) -> Category:
 
 def _borrow(categories: list[Category]) -> list[Category]:
     """Only a list that is mostly a built-in one borrows: in another, "mouse" may well be an animal."""
+    if len(categories) < FEWEST_SHARED:
+        return categories
     names = {category.wordings[0] for category in categories} | {plain(category.name) for category in categories}
     glossaries = [{plain(category.name): category for category in built_in(name).categories} for name in BUILT_IN]
     glossary = max(glossaries, key=lambda glossary: len(names & glossary.keys()))
-    if len(names & glossary.keys()) < max(20, 0.8 * len(categories)):
+    if len(names & glossary.keys()) < max(FEWEST_SHARED, 0.8 * len(categories)):
         return categories
 
     def enriched(category: Category) -> Category:

@@ -27,6 +27,7 @@ def router(responder: Responder) -> APIRouter:
         openapi_extra=_form(
             regions={"type": "string", "description": "JSON, as in the JSON body"},
             classes={"type": "string", "description": "As in the JSON body: a name, a comma-separated list or JSON"},
+            examples={"type": "string", "description": "A path in the server's data folder. It may be repeated"},
             mask={**_FILE, "description": "A PNG mask: one more region. It may be repeated"},
         ),
     )
@@ -80,6 +81,8 @@ async def _read_form(request: Request) -> dict[str, Any]:
                 text = _field(name, content)
             if name == "mask":
                 masks.append({"mask": text})
+            elif name == "examples":
+                fields.setdefault(name, []).extend(text if isinstance(text, list) else [text])
             elif name in fields:
                 raise InputError(f"the form has {name} twice: give several values as one JSON list")
             else:

@@ -38,10 +38,14 @@ def ground(
         str | None,
         typer.Option(envvar="REGROUND_CLASSES", help="coco, coco-things, ade20k, a file, or a comma-separated list."),
     ] = None,
+    examples: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Learn from a labelled dataset, a folder for each class, or a reviewed run."),
+    ] = None,
     as_json: AsJson = False,
     out: Annotated[Path | None, typer.Option(help="Save a picture of the named regions.")] = None,
 ) -> None:
-    """Name regions of an image, and verify each name. Without --classes the names are free text."""
+    """Name regions of an image, and verify each name. Without --classes or --examples the names are free text."""
     from reground import pictures
     from reground.cli.tables import print_classes, print_grounding
     from reground_core.errors import InputError
@@ -63,7 +67,7 @@ def ground(
     if vocabulary and not as_json:
         print_classes(vocabulary)
     interface, options = connect(given)
-    grounding = interface.ground(photo, regions, vocabulary, **options)
+    grounding = interface.ground(photo, regions, vocabulary, examples, **options)
     if as_json:
         typer.echo(grounding.model_dump_json(indent=2))
     else:

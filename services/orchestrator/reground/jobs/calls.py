@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from reground.jobs.metrics import count_regions
 from reground.jobs.queue import Queue
-from reground.requests import GroundRequest, PhraseRequest
+from reground.requests import GroundCall, GroundRequest, PhraseRequest
 from reground.responder import Responder
 from reground.results import Grounding
 from reground_core.http.observe import note
@@ -38,7 +38,7 @@ async def answer(responder: Responder, kind: str, body: bytes) -> bytes:
     """The worker's end."""
     started = time.perf_counter()
     if kind == "ground":
-        grounding = await responder.ground(GroundRequest.model_validate_json(body))
+        grounding = await responder.ground(GroundCall.model_validate_json(body))
         count_regions("call", grounding.regions)
         reply = grounding.model_dump_json().encode()
     else:

@@ -60,6 +60,7 @@ function build(samples) {
   const picker = h("input", { type: "file", accept: "image/*,.tif,.tiff,.heic", hidden: true, onchange: pick });
   const corners = h("input", { placeholder: "x1, y1, x2, y2", "aria-label": "Box corners", required: true });
   const phrase = h("input", { placeholder: "a silver spoon", "aria-label": "Phrase", required: true });
+  const examples = h("input", { placeholder: "A dataset, a folder for each class, or a run" });
   const [groundButton, locateButton] = [h("button.primary", "Name regions"), h("button", "Locate")];
   const [opening, reading] = [newest(photoError), newest(classesError)];
   const [grounding, locating] = [newest(groundError, groundButton), newest(locateError, locateButton)];
@@ -122,6 +123,7 @@ function build(samples) {
 
   function changeChoices() {
     forgetNames();
+    classes.list.options[0].text = examples.value.trim() ? "The examples'" : FREE_TEXT;
     const needsMore = NEED_A_LARGER_MODEL.includes(method.list.value);
     fill(caution, needsMore && "This method needs a larger model than the default SmolVLM, which names almost nothing with it.");
     fill(understood);
@@ -131,12 +133,14 @@ function build(samples) {
     });
   }
 
+  const choices = () => ({ classes: classes.value(), examples: [examples.value.trim()].filter(Boolean), ...method.value() });
+
   function ground() {
     forgetNames();
     grounding.start(async (signal) => {
       if (photo && !regions.length) add({ box_xyxy: [0, 0, ...photo.sizeWh] });
       const [asked, started] = [[...regions], performance.now()];
-      const answer = await ask("ground", { regions: asked.map(({ region }) => region), classes: classes.value(), ...method.value() }, signal);
+      const answer = await ask("ground", { regions: asked.map(({ region }) => region), ...choices() }, signal);
       asked.forEach((entry, index) => (entry.result = answer.regions[index]));
       const seconds = `Answered in ${((performance.now() - started) / 1000).toFixed(1)} s.`;
       fill(remark, seconds, !answer.calibrated && " No threshold was made for these classes with this model and method, so “verified” is a rough guide.");
@@ -203,10 +207,12 @@ function build(samples) {
     ground,
     h("div.fields", field("Classes", classes.list), field("Method", method.list), groundButton),
     classes.typed,
+    field("Examples to learn from, in the server's data folder (optional)", examples),
   );
   // The choices show and hide their parts on "change", which comes after "input".
   for (const choice of [classes.list, method.list]) choice.addEventListener("change", changeChoices);
   classes.typed.addEventListener("input", changeChoices);
+  examples.addEventListener("input", changeChoices);
   phrase.addEventListener("input", forgetPlace);
 
   const element = h(
