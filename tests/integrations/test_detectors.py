@@ -1,4 +1,4 @@
-"""The real supervision and Ultralytics: `pip install supervision ultralytics`. Ultralytics is AGPL, and for tests only."""
+"""The real thing: `pip install supervision ultralytics`. Ultralytics is AGPL, and for tests only."""
 
 import numpy as np
 import pytest

@@ -1,0 +1,1 @@
+"""Reground inside other tools."""
