@@ -8,6 +8,7 @@ from functools import partial
 from fastapi import APIRouter, Depends, FastAPI
 
 from reground.api import interactive, jobs
+from reground.integrations.label_studio import routes as label_studio
 from reground.jobs.calls import QueueResponder, answer
 from reground.jobs.feeder import FEED_SECONDS, Feeder
 from reground.jobs.loops import repeating
@@ -21,7 +22,6 @@ from reground_core import limits
 from reground_core.http.app import INTERNAL_BODY_BYTES, create_app, decode_photo
 from reground_core.http.observe import log_as_json
 from reground_core.http.serve import claim_port, serve
-from reground_core.methods import Options
 from reground_core.settings import Settings
 
 MODEL_SERVICES = ("agent", "verifier", "mapper")
@@ -29,8 +29,10 @@ MODEL_SERVICES = ("agent", "verifier", "mapper")
 
 def front_routers(settings: Settings, queue: Queue, feeder: Feeder) -> list[APIRouter]:
     """The orchestrator's routes."""
+    responder = QueueResponder(queue, settings)
     return [
-        interactive.router(QueueResponder(queue, settings)),
+        interactive.router(responder),
+        *([label_studio.router(settings, responder)] if settings.label_studio_url else []),
         jobs.router(settings, feeder),
         web.router(settings.runs_dir),
     ]
@@ -54,7 +56,7 @@ def build_app(settings: Settings, pipeline: Pipeline, services: Collection[str])
             if queue:
                 await running.enter_async_context(queue.opened())
             if queue and works:
-                calls = partial(answer, PipelineResponder(pipeline, Options()))
+                calls = partial(answer, PipelineResponder(pipeline, settings))
                 stepper = Stepper(pipeline, settings, queue.give_way)
                 await running.enter_async_context(queue.working(load_models, calls, stepper.take))
             else:

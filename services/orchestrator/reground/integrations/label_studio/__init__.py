@@ -1,0 +1,1 @@
+"""`reground serve` as an ML back end of Label Studio."""
