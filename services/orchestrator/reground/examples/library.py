@@ -90,7 +90,8 @@ async def _read(found: _Found, path: Path, root: Path | None, reader: EntryReade
     from reground.runs.folder import SETTINGS, is_run
 
     if not is_run(path):
-        return await _read_dataset(found, path, root, reader, progress)
+        await _read_dataset(found, path, root, reader, progress)
+        return
     found.stamps |= _stamps(confine(path / name, root) for name in (SETTINGS, CONTENTS, LOG))
     run = await asyncio.to_thread(Run, path, root=root)
     decided = await asyncio.to_thread(run.examples)
