@@ -43,7 +43,7 @@ def test_siglip_images(siglip, runtime, side):
     patches, values = picture(ours.patcher, side)
     theirs, tokens = model.vision_model(values, interpolate_pos_encoding=True), ours.tokens(patches, side)
     assert error(tokens, theirs.last_hidden_state) < tolerance
-    assert error(ours.pool(tokens, np.ones((1, side * side), np.float32)), theirs.pooler_output) < tolerance
+    assert error(ours.pool(tokens), theirs.pooler_output) < tolerance
 
 
 def test_siglip_texts_are_lower_cased_padded_and_cut(siglip, runtime):

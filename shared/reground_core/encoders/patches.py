@@ -1,5 +1,6 @@
 """From a window of a photo to the patches that a vision transformer reads."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,6 +9,8 @@ from PIL import Image
 
 from reground_core.encoders.checkpoint import Checkpoint
 from reground_core.regions import BoxXYXY, Shape
+
+SMALLEST_WINDOW = 48
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,19 @@ class Patcher:
 
 
 def surround(shape: Shape, margin: float, image_wh: tuple[int, int]) -> BoxXYXY:
-    """The region's box with a share of its size added on each side, as far as the image goes."""
-    x1, y1, x2, y2 = shape.box_xyxy
-    across, down = (round(margin * length) for length in shape.size_wh)
-    return max(x1 - across, 0), max(y1 - down, 0), min(x2 + across, image_wh[0]), min(y2 + down, image_wh[1])
+    """The window around a region, as far as the image goes. `margin` is a share of its length, on each side.
+
+    The shorter side first grows to the geometric mean of both, so that a long region is stretched less.
+    """
+    least = math.sqrt(math.prod(shape.size_wh))
+
+    def span(axis: int) -> tuple[int, int]:
+        length = max(max(shape.size_wh[axis], least) * (1 + 2 * margin), SMALLEST_WINDOW)
+        middle = (shape.box_xyxy[axis] + shape.box_xyxy[axis + 2]) / 2
+        return max(math.floor(middle - length / 2), 0), min(math.ceil(middle + length / 2), image_wh[axis])
+
+    (x1, x2), (y1, y2) = span(0), span(1)
+    return x1, y1, x2, y2
 
 
 def cover(shape: Shape, window_xyxy: BoxXYXY, side: int) -> np.ndarray:

@@ -17,6 +17,7 @@ from reground_core.encoders.features import (
     RECIPE,
     VISUAL_FEATURES,
     contrastive_features,
+    unit,
     visual_features,
 )
 from reground_core.encoders.protocol import EmbedRequest, LogitScale, TextsRequest
@@ -97,10 +98,10 @@ class Encoders:
             found |= contrastive_features(self._siglip_images, pixels, shapes)
         if set(names) & set(VISUAL_FEATURES):
             found |= visual_features(self._dinov2_images, pixels, shapes)
-        return {name: _unit(found[name]) for name in names}
+        return {name: _stored(found[name]) for name in names}
 
     def _read(self, texts: Sequence[str]) -> np.ndarray:
-        return _unit(self._siglip_texts.embed(texts))
+        return _stored(self._siglip_texts.embed(texts))
 
     @cached_property
     def _siglip(self) -> Checkpoint:
@@ -126,10 +127,10 @@ class Encoders:
             return Dinov2Images(self._dinov2, self._start)
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def _stored(vectors: np.ndarray) -> np.ndarray:
     if not np.isfinite(vectors).all():
         raise ModelError("an encoder gave values that are not finite: set REGROUND_DTYPE=float32")
-    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float16)
+    return unit(vectors).astype(np.float16)
 
 
 def _nothing() -> np.ndarray:

@@ -1,4 +1,4 @@
-"""SigLIP and SigLIP 2 at a fixed resolution: an image tower whose pooling can be limited, and a text tower."""
+"""SigLIP and SigLIP 2 at a fixed resolution: the image tower, its pooling head, and the text tower."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
@@ -40,9 +40,9 @@ class SiglipImages:
     def tokens(self, patches: np.ndarray, side: int) -> np.ndarray:
         return self._run(patches, self._positions(side))
 
-    def pool(self, tokens: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """A vector for each picture's tokens, with the attention to each patch multiplied by its weight."""
-        return self._head(tokens, weights)
+    def pool(self, tokens: np.ndarray) -> np.ndarray:
+        """From any number of tokens for each picture, (pictures, tokens, width), to vectors that compare with texts."""
+        return self._head(tokens)
 
 
 class _PoolingHead:
@@ -60,8 +60,8 @@ class _PoolingHead:
         self._norm, self._epsilon = checkpoint.norm(f"{name}.layernorm"), config["layer_norm_eps"]
         self._up, self._down = checkpoint.linear(f"{name}.mlp.fc1"), checkpoint.linear(f"{name}.mlp.fc2")
 
-    def __call__(self, tokens: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        scores = tokens @ self._scorer + np.log(np.maximum(weights, 1e-30))[..., None]
+    def __call__(self, tokens: np.ndarray) -> np.ndarray:
+        scores = tokens @ self._scorer
         attention = np.exp(scores - scores.max(1, keepdims=True))
         mixed = (attention / attention.sum(1, keepdims=True)).transpose(0, 2, 1) @ tokens
         values = (mixed.transpose(1, 0, 2) @ self._values).transpose(1, 0, 2).reshape(len(tokens), -1)
