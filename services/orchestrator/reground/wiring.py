@@ -43,6 +43,3 @@ def service_router(name: str, pipeline: Pipeline) -> "APIRouter":
     from reground_verifier.router import router as verifier
 
     return {"agent": agent, "verifier": verifier, "mapper": mapper}[name](getattr(pipeline, name))  # type: ignore[operator]
-
-
-build_stack = build_pipeline

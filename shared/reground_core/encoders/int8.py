@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 from pathlib import Path
 
 import numpy as np
@@ -17,23 +16,25 @@ GRAPH_VERSION = 2
 
 class Int8Runner:
     def __init__(self, transformer: Transformer, cache: Path) -> None:
-        self._session = onnx_session(_graph(transformer, cache))
+        name = hashlib.sha256(f"{transformer.identity} {GRAPH_VERSION}".encode()).hexdigest()[:32]
+        try:
+            self._session = onnx_session(cache / f"{name}.onnx")
+        # The file is missing or damaged, and ONNX Runtime's errors share no base class.
+        except Exception:
+            self._session = onnx_session(_convert(transformer, cache / f"{name}.onnx"))
 
     def __call__(self, inputs: np.ndarray, additions: np.ndarray) -> np.ndarray:
         return self._session.run(None, {"inputs": inputs, "additions": additions})[0]
 
 
-def _graph(transformer: Transformer, cache: Path) -> Path | bytes:
-    path = cache / f"{hashlib.sha256(f'{transformer.identity} {GRAPH_VERSION}'.encode()).hexdigest()[:32]}.onnx"
-    if os.path.isfile(path):
-        return path
+def _convert(transformer: Transformer, path: Path) -> Path | bytes:
     from reground_core.encoders.int8_graph import build_graph
 
     graph = build_graph(transformer)
     try:
-        cache.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, graph)
     except OSError as error:
-        logging.getLogger(__name__).warning("cannot write to %s (%s): set REGROUND_CACHE_DIR", cache, error.strerror)
+        logging.getLogger(__name__).warning("cannot write %s (%s): set REGROUND_CACHE_DIR", path, error.strerror)
         return graph
     return path

@@ -67,7 +67,8 @@ class EntryReader:
     def _identify(self, entry: Entry) -> tuple[bytes, str, list[Region], dict[int, dict[str, str]]]:
         """The image's file and key, its regions, and the key of each vector of each labelled one."""
         labelled = [at for at, item in enumerate(entry.annotations) if item.category is not None and not item.crowd]
-        if not labelled:
+        # The dataset's own problems list a missing image.
+        if not labelled or entry.path is None:
             return b"", "", [], {}
         content, regions = _content(entry), list(entry.regions())
         picture = f"{hashlib.sha256(content).hexdigest()} {entry.declared_wh}"

@@ -118,6 +118,7 @@ async def _read_dataset(
     images = [entry.path for entry in dataset.entries if entry.path]
     found.stamps |= await asyncio.to_thread(_stamps, [*dataset.files, *dataset.folders, *images]) | before
     found.classes += vocabulary.categories
+    found.problems += [f"{item.image or path.name}: {item.message}" for item in dataset.problems]
     for start in range(0, len(dataset.entries), IMAGES_AT_ONCE):
         entries = dataset.entries[start : start + IMAGES_AT_ONCE]
         for items, problems in await asyncio.gather(*(reader.read(entry, vocabulary) for entry in entries)):
