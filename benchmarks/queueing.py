@@ -21,9 +21,10 @@ from scipy import stats
 from skimage import data
 
 from reground import Client
-from reground.requests import GroundRequest, PipelineResponder
+from reground.requests import GroundRequest
+from reground.responder import PipelineResponder
 from reground.runs import Run
-from reground_core.methods import Options
+from reground_core.settings import Settings
 from reground_core.vlm.local.batcher import Batcher
 from tests import fakes
 from tests.jobs.processes import CALL, Cluster, eventually, write_stripes
@@ -71,7 +72,7 @@ def overhead(new_cluster):
     photo.save(file, "JPEG", quality=90)
     body = CALL | {"image": base64.b64encode(file.getvalue()).decode()}
     responder, request = (
-        PipelineResponder(fakes.fake_stack(fakes.FakeVLM(latency=0.02)), Options()),
+        PipelineResponder(fakes.fake_stack(fakes.FakeVLM(latency=0.02)), Settings()),
         GroundRequest(**body),
     )
     for apart in (False, True):
