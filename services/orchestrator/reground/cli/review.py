@@ -20,7 +20,7 @@ def review(
     dataset: MovedDataset = None,
     images: MovedImages = None,
 ) -> None:
-    """Accept or correct a run's labels in the browser, most doubtful first. It loads no model."""
+    """Accept or correct a run's labels in the browser. Each decision teaches the rest, and no model is loaded."""
     import asyncio
     import threading
     import webbrowser
@@ -35,9 +35,8 @@ def review(
         opened = Review(run, dataset, images)
         claimed.listen()
         url = f"http://{HOST}:{claimed.getsockname()[1]}/"
-        typer.echo(
-            f"Review {len(opened.run.state.snapshot):,} regions at {url} (Ctrl-C stops; each decision is saved at once)"
-        )
+        regions = len(opened.cards.state.snapshot)
+        typer.echo(f"Review {regions:,} regions at {url} (Ctrl-C stops; each decision is saved at once)")
         if browse:
             # Some browsers return only when they are closed.
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()

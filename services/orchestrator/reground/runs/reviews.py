@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from reground.runs.contents import NONE
-from reground.runs.decisions import LOG, Action, Decision, DecisionLog
+from reground.runs.decisions import LOG, Action, Decision, DecisionLog, Whereabouts
 from reground.runs.matching import Matcher
 from reground.runs.snapshot import Snapshot
 from reground_core.errors import InputError, explain
@@ -33,14 +33,23 @@ class ConflictError(InputError):
         self.row, self.standing = row, standing
 
 
+class SeenRegion(BaseModel):
+    """A region as it was shown to a person. Unlike a row, it keeps its meaning when the dataset changes."""
+
+    image: str
+    region_id: int | str
+    region: Whereabouts
+
+
 @dataclass(frozen=True)
 class Choice:
     """What a person says of a region."""
 
-    row: int
+    region: int | SeenRegion
+    """A row, or a region that is matched as a stored decision is: if it fits none, the decision is only listed."""
     action: Action
-    label: int | str | None = None
-    """A place in `Reviews.classes`, or a name. A name that is not among them becomes a class."""
+    label: int | str | Category | None = None
+    """A place in `Reviews.classes`, a name or a class. One that is not among them becomes a class."""
     based_on: str | None = ANY
     """The id of the decision that the person saw standing, or None if they saw none."""
     id: str | None = None
@@ -64,6 +73,8 @@ class Reviews:
         self._places: dict[str, int] = {}
         self._undone: set[str] = set()
         self._history: dict[int, list[Decision]] = {}
+        self._unmatched: list[Decision] = []
+        self._overruled: dict[int, Decision] = {}
         self.catch_up()
 
     def catch_up(self) -> None:
@@ -75,20 +86,45 @@ class Reviews:
 
     def standing(self, row: int) -> Decision | None:
         """The region's last decision. A skip displaces no label, and a label that the dataset has changed wins."""
-        history = [made for made in self._history.get(row, ()) if made.id not in self._undone]
-        last = next((made for made in reversed(history) if made.action != "skip"), history[-1] if history else None)
-        return last if last and not self._is_overruled(row, last) else None
+        return None if row in self._overruled else self._last(row)
+
+    def seen(self, row: int) -> SeenRegion:
+        contents = self._snapshot.contents
+        image = contents.images[contents.image_of[row]].name
+        return SeenRegion(image=image, region_id=contents.ids[row], region=self._matcher.describe(row))
+
+    def row_of(self, decision: Decision) -> int | None:
+        """Of a saved decision; None if it fits no region."""
+        return self.events[self._places[decision.id]][0]
+
+    def place_of(self, name: str, description: str | None = None) -> int | None:
+        """In `classes`. The description tells apart classes of one name."""
+        places = self._named.get(plain(name), [])
+        if len(places) > 1:
+            places = [place for place in places if self.classes[place].description == description] or places
+            places = [place for place in places if self.classes[place].name == name] or places
+        return places[0] if places else None
 
     def decide(self, choices: Sequence[Choice], author: str) -> list[Decision]:
         """All are saved, or none."""
-        if self._snapshot.settings.is_experiment:
-            raise InputError(f"{self._snapshot.folder} is an evaluation: review takes a run of `label` or `audit`")
         with self._lock, self._log.lock:
             self.catch_up()
             made = [self._decision(choice, author) for choice in choices]
-            self._log.append([decision for decision in made if decision.id not in self._places])
-            self.catch_up()
+            self._save(made)
         return made
+
+    def decide_each(self, choices: Sequence[Choice], author: str) -> list[Decision | ConflictError]:
+        """As `decide`, but a conflict holds back only its own choice."""
+        outcomes: list[Decision | ConflictError] = []
+        with self._lock, self._log.lock:
+            self.catch_up()
+            for choice in choices:
+                try:
+                    outcomes.append(self._decision(choice, author))
+                except ConflictError as conflict:
+                    outcomes.append(conflict)
+            self._save([made for made in outcomes if isinstance(made, Decision)])
+        return outcomes
 
     def undo(self, author: str, ids: Sequence[str] | None = None) -> list[Decision]:
         """Take back these decisions of the author's, or else their last one. Nobody else's is touched."""
@@ -97,27 +133,28 @@ class Reviews:
             events = reversed(self.events) if ids is None else (self.events[at] for at in self._places_of(ids))
             own = (made for _, made in events if made.author == author and made.action != "undo")
             taken = [made for made in own if made.id not in self._undone][: 1 if ids is None else None]
-            self._log.append(
+            self._save(
                 [
                     Decision(image=made.image, region_id=made.region_id, action="undo", author=author, based_on=made.id)
                     for made in taken
                 ]
             )
-            self.catch_up()
         return taken
 
     def stranded(self) -> list[tuple[Decision, str]]:
         """The decisions that are kept but not applied, each with the reason."""
-        last: dict[Any, tuple[int | None, Decision]] = {}
-        for row, made in self.events:
-            if made.action not in ("undo", "skip") and made.id not in self._undone:
-                last[(made.image, str(made.region_id), made.region.geometry) if row is None else row] = row, made
-        contents = self._snapshot.contents
-        return [
-            (made, "it fits no region" if row is None else f"the dataset now says {contents.given_name(row)!r}")
-            for row, made in last.values()
-            if row is None or self._is_overruled(row, made)
-        ]
+        with self._lock:
+            unmatched = {
+                (made.image, str(made.region_id), made.region.geometry): (made, "it fits no region")
+                for made in self._unmatched
+                if made.action != "skip" and made.id not in self._undone
+            }
+            overruled = [
+                (made, f"the dataset now says {self._snapshot.contents.given_name(row)!r}")
+                for row, made in self._overruled.items()
+                if made.action != "skip"
+            ]
+        return sorted([*unmatched.values(), *overruled], key=lambda pair: self._places[pair[0].id])
 
     def problems(self) -> list[str]:
         lines = [f"line {number} of {LOG} is not a decision, and is left out" for number in self._log.unreadable]
@@ -143,30 +180,43 @@ class Reviews:
     def _places_of(self, ids: Sequence[str]) -> list[int]:
         return [self._places[id] for id in ids if id in self._places]
 
+    def _save(self, decisions: Sequence[Decision]) -> None:
+        if self._snapshot.settings.is_experiment:
+            raise InputError(f"{self._snapshot.folder} is an evaluation: review takes a run of `label` or `audit`")
+        if new := [decision for decision in decisions if decision.id not in self._places]:
+            self._log.append(new)
+            self.catch_up()
+
+    def _last(self, row: int) -> Decision | None:
+        history = [made for made in self._history.get(row, ()) if made.id not in self._undone]
+        return next((made for made in reversed(history) if made.action != "skip"), history[-1] if history else None)
+
     def _decision(self, choice: Choice, author: str) -> Decision:
         if choice.id in self._places:
             return self.events[self._places[choice.id]][1]
-        row, contents, standing = choice.row, self._snapshot.contents, self.standing(choice.row)
+        seen, row = (choice.region, None) if isinstance(choice.region, SeenRegion) else (None, choice.region)
         label = self._category(choice.label, row) if choice.action in ("accept", "change") else None
-        if standing and standing.action != "skip" and choice.action != "skip":
-            agrees = standing.label == (label and label.name)
-            if choice.based_on not in (ANY, standing.id) and not agrees:
-                raise ConflictError(row, standing)
-        return Decision(
+        made = Decision(
             **({"id": choice.id} if choice.id else {}),
-            image=contents.images[contents.image_of[row]].name,
-            region_id=contents.ids[row],
+            **dict(seen or self.seen(row)),
             action=choice.action,
             label=label and label.name,
             description=label.description if label and len(self._named.get(plain(label.name), ())) > 1 else None,
             author=author,
-            based_on=standing and standing.id,
-            region=self._matcher.describe(row),
         )
+        row = self._matcher.find(made) if row is None else row
+        if row is not None and (standing := self.standing(row)):
+            agrees = (standing.label, standing.description) == (made.label, made.description)
+            if not (agrees or choice.based_on in (ANY, standing.id) or "skip" in (standing.action, made.action)):
+                raise ConflictError(row, standing)
+            made.based_on = standing.id
+        return made
 
-    def _category(self, label: int | str | None, row: int) -> Category:
+    def _category(self, label: int | str | Category | None, row: int | None) -> Category:
         if label is None:
             raise InputError("this region has no answer to accept")
+        if isinstance(label, Category):
+            return label if (place := self.place_of(label.name, label.description)) is None else self.classes[place]
         if not isinstance(label, str):
             if not 0 <= label < len(self.classes):
                 raise InputError(f"the run has no class number {label}")
@@ -177,7 +227,7 @@ class Reviews:
             raise InputError(explain(error)) from None
         places = self._named.get(plain(category.name), [])
         places = [place for place in places if self.classes[place].name == category.name] or places
-        places = [int(self._snapshot.given[row])] if self._snapshot.given[row] in places else places
+        places = [place for place in places if row is not None and place == self._snapshot.given[row]] or places
         if len(places) > 1:
             raise InputError(f"several classes are named {category.name!r}: choose one by its number")
         return self.classes[places[0]] if places else category
@@ -188,19 +238,21 @@ class Reviews:
             row = self.events[self._places[decision.based_on]][0] if decision.based_on in self._places else None
         elif (row := self._matcher.find(decision)) is not None:
             self._history.setdefault(row, []).append(decision)
+        else:
+            self._unmatched.append(decision)
         self._places[decision.id] = len(self.events)
         self.events.append((row, decision))
         if row is not None:
-            self.labels[row] = self._label(self.standing(row))
+            self._overruled.pop(row, None)
+            if (last := self._last(row)) and self._is_overruled(row, last):
+                self._overruled[row], last = last, None
+            self.labels[row] = self._label(last)
 
     def _label(self, decision: Decision | None) -> int:
         if decision is None or decision.label is None:
             return NONE if decision is None else REMOVED if decision.action == "remove" else SKIPPED
-        places = self._named.get(plain(decision.label), [])
-        if len(places) > 1:
-            places = [place for place in places if self.classes[place].description == decision.description] or places
-            places = [place for place in places if self.classes[place].name == decision.label] or places
-        return places[0] if places else self._add_class(Category(name=decision.label))
+        place = self.place_of(decision.label, decision.description)
+        return self._add_class(Category(name=decision.label)) if place is None else place
 
     def _add_class(self, category: Category) -> int:
         self._named.setdefault(plain(category.name), []).append(len(self.classes))

@@ -6,9 +6,9 @@ import numpy as np
 from cachetools import LRUCache, cached
 from PIL import Image, ImageDraw
 
+from reground.pictures import to_jpeg
 from reground.runs.snapshot import Snapshot
-from reground.web.photos import to_jpeg
-from reground.web.review import Review
+from reground.web.cards import Cards
 from reground_core import limits
 from reground_core.errors import InputError
 from reground_core.images import Photo
@@ -50,9 +50,11 @@ def close_up(pixels: Image.Image, shape: Shape, whole: bool = False) -> Image.Im
     return Image.fromarray(result)
 
 
-def region_jpeg(review: Review, row: int, whole: bool) -> bytes:
-    snapshot = review.run.state.snapshot
-    photo, regions = _decoded(snapshot, int(snapshot.contents.image_of[review.find(row)]))
+def region_jpeg(cards: Cards, id: str, whole: bool) -> bytes:
+    snapshot = cards.state.snapshot
+    if (row := cards.row(id)) is None:
+        raise InputError("the region has left the dataset")
+    photo, regions = _decoded(snapshot, int(snapshot.contents.image_of[row]))
     if row not in regions:
         raise InputError("the region has left the dataset")
     return to_jpeg(close_up(photo.pixels, snapshot.shape(regions[row], photo), whole))

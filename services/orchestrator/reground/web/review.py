@@ -1,44 +1,27 @@
-"""One run under review. A request names a region by its number, and never a path."""
+"""One run under review: what each page is dealt, and what it decides."""
 
-import os
-import shlex
-import subprocess
+import threading
+import time
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, Field
 
-from reground.results import Status
 from reground.runs import Run
 from reground.runs.contents import NONE
-from reground.runs.decisions import default_author
 from reground.runs.index import STATUSES
-from reground.runs.records import RegionRecord
-from reground.runs.reviews import SKIPPED
-from reground.runs.reviews import Choice as Made
+from reground.runs.reviews import REMOVED, SKIPPED, ConflictError
 from reground.runs.settings import short_hash
-from reground_core.datasets.discovery import FORMATS
-from reground_core.errors import InputError
+from reground.web.cards import Cards, shown_decision
+from reground.web.dealing import Dealer, Hand
+from reground.web.messages import Act, PageRequest
+from reground_core.errors import InputError, RegroundError
 
-NUMBER_KEYS = 9
-
-
-class Choice(BaseModel):
-    """What a person says of a region. `category` and `label` matter only in a `change`."""
-
-    action: Literal["accept", "keep", "change", "skip"]
-    category: int | None = None
-    label: str | None = None
-
-
-class Filter(BaseModel):
-    show: Literal["open", "skipped", "decided", "all"] = "open"
-    answer: Status | Literal["any", "differs"] = "any"
-    category: int | None = Field(None, ge=0, lt=2**31, description="As the given or the suggested class")
-    after: int | None = Field(None, ge=0, lt=2**53, description="The page starts after this region")
-    before: int | None = Field(None, ge=0, lt=2**53, description="The page ends before this region")
-    limit: int = Field(24, ge=1, le=200)
+# The run and its dataset are looked at again after so long a pause, and for no more than this share of the time.
+PAUSE_SECONDS, LOOKING_SHARE = 1, 0.1
+# A page waits so long for that look, which is enough in a small run.
+PATIENCE_SECONDS = 0.1
+LISTED_PROBLEMS = 100
 
 
 class Review:
@@ -48,96 +31,139 @@ class Review:
         if self.run.settings.is_experiment:
             raise InputError(f"{folder} is an evaluation: review takes a run of `label` or `audit`")
         # A decision that a browser still holds must never reach another run served at the same address.
-        self.key = short_hash(str(folder.resolve()), self.run.state.snapshot.contents.keys)
-        self._moved = {"--dataset": dataset, "--images": images}
+        self.key = short_hash(ascii(folder.resolve()))
+        self._dealer, self._following, self._paging = Dealer(folder), threading.Lock(), threading.Lock()
+        self._cards: Cards | None = None
+        self._next_look, self._trouble = 0.0, ""
+
+    @property
+    def cards(self) -> Cards:
+        if self._cards is None:
+            self.follow(only_first=True)
+        assert self._cards
+        return self._cards
+
+    def follow(self, only_first: bool = False) -> None:
+        """Take in new results, commands and changes to the dataset. Pages get the old state until the new is ready."""
+        with self._following:
+            if only_first and self._cards:
+                return
+            started, state = time.monotonic(), self.run.refresh()
+            if self._cards is None or state is not self._cards.state:
+                state.answers.figures()
+                self._cards = Cards(state)
+                threading.Thread(target=state.answers.warm_up, daemon=True).start()
+            now = time.monotonic()
+            self._next_look, self._trouble = now + max(PAUSE_SECONDS, (now - started) / LOOKING_SHARE), ""
 
     def about(self) -> dict[str, Any]:
-        settings = self.run.settings
-        classes = settings.vocabulary.categories if settings.vocabulary else None
+        """A page asks again when `version` changes."""
+        settings = self.cards.state.snapshot.settings
+        categories = settings.vocabulary.categories if settings.vocabulary else ()
         return {
             "key": self.key,
-            "kind": settings.kind,
-            "calibrated": settings.calibrated,
+            "version": settings.questions,
             "title": f"{'Audit of' if settings.kind == 'audit' else 'Labels for'} {self.run.address.path.name}",
-            "classes": classes and [item.model_dump(include={"name", "description"}) for item in classes],
-            "export": self._export_command(),
+            "classes": [category.model_dump(include={"name", "description"}) for category in categories],
         }
 
-    def page(self, wanted: Filter) -> dict[str, Any]:
-        state = self.run.refresh()
-        snapshot, answers, labels = state.snapshot, state.answers, state.reviews.labels
-        worth = np.nan_to_num(answers.doubt, nan=-1) if snapshot.settings.kind == "audit" else -answers.confidence
-        order = np.argsort(np.where(answers.status == STATUSES.index("failed"), np.inf, -worth), kind="stable")
-        shown = {"open": labels == NONE, "skipped": labels == SKIPPED, "decided": labels >= 0, "all": True}
-        keep = snapshot.answered & shown[wanted.show]
-        if wanted.answer == "differs":
-            keep &= (snapshot.given != answers.label) & (answers.label != NONE)
-        elif wanted.answer != "any":
-            keep &= answers.status == STATUSES.index(wanted.answer)
-        if wanted.category is not None:
-            keep &= (snapshot.given == wanted.category) | (answers.label == wanted.category)
-        matches, start = np.flatnonzero(keep[order]), 0
-        if (anchor := wanted.before if wanted.after is None else wanted.after) is not None:
-            rank = int(np.argmax(order == anchor))
-            before, through = np.searchsorted(matches, [rank, rank + 1]).tolist()
-            start = max(before - wanted.limit, 0) if wanted.after is None else through
-        rows = order[matches[start : start + 2 * wanted.limit]].tolist()
+    def page(self, wanted: PageRequest) -> dict[str, Any]:
+        self._follow_soon()
+        with self._paging:
+            cards = self.cards
+            cards.state.answers.update()
+            kept = dict(zip(wanted.kept, map(cards.row, wanted.kept), strict=True))
+            rows, place = _sheet(cards, wanted) if wanted.sheet else (_matching(cards, wanted), NONE)
+            shown = [row for row in kept.values() if row is not None]
+            rows = rows[~np.isin(rows, [*shown, *cards.rows(wanted.passed)])]
+            with self._dealer.turn():
+                others = self._dealer.others(wanted.viewer)
+                taken = cards.rows(id for hand in others for id in hand.regions) if wanted.show == "open" else []
+                free = rows[~np.isin(rows, taken)]
+                dealt = free[: wanted.count].tolist()
+                held = list(map(cards.id, shown + dealt)) if wanted.active and wanted.show == "open" else []
+                self._dealer.hold(wanted.viewer, Hand(author=wanted.author, regions=held))
+            return self._standing(cards) | {
+                "kept": {id: None if row is None else cards.card(row) for id, row in kept.items()},
+                "dealt": list(map(cards.card, dealt)),
+                "more": len(free) - len(dealt),
+                "with_others": len(rows) - len(free),
+                "others": sorted(hand.author for hand in others if hand.regions),
+                "category": None if place == NONE else cards.category(place),
+            }
+
+    def save(self, act: Act) -> dict[str, Any]:
+        """By id, the decisions that met somebody else's, and those that were saved but fit no region."""
+        reviews = self.cards.state.reviews
+        if act.undo:
+            reviews.undo(act.author, act.undo)
+        conflicts, stranded = {}, []
+        outcomes = reviews.decide_each([sent.choice for sent in act.decisions], act.author)
+        for sent, outcome in zip(act.decisions, outcomes, strict=True):
+            if isinstance(outcome, ConflictError):
+                conflicts[sent.id] = shown_decision(outcome.standing)
+            elif reviews.row_of(outcome) is None:
+                stranded.append(sent.id)
+        return {"conflicts": conflicts, "stranded": stranded}
+
+    def leave(self, viewer: str) -> None:
+        self._dealer.release(viewer)
+
+    def _follow_soon(self) -> None:
+        def look() -> None:
+            try:
+                self.follow()
+            except (RegroundError, OSError) as error:
+                self._trouble = f"the run is shown as it was last read: {error}"
+
+        if self._cards and time.monotonic() >= self._next_look and not self._following.locked():
+            follower = threading.Thread(target=look, daemon=True)
+            follower.start()
+            follower.join(PATIENCE_SECONDS)
+
+    def _standing(self, cards: Cards) -> dict[str, Any]:
+        state = cards.state
+        labels, figures, problems = state.reviews.labels, state.answers.figures(), state.problems()
+        trouble = state.snapshot.trouble and f"the dataset cannot be opened: {state.snapshot.trouble}"
         return {
-            "regions": [self._card(row) for row in rows[: wanted.limit]],
-            "following": [{"id": row, "image": int(snapshot.contents.image_of[row])} for row in rows[wanted.limit :]],
-            "offset": start,
-            "matching": len(matches),
-            "finished": bool(snapshot.answered.all()),
-            "counts": self._counts(),
+            "version": state.snapshot.settings.questions,
+            "own_classes": cards.own_classes(),
+            "total": len(labels),
+            "decided": int(((labels >= 0) | (labels == REMOVED)).sum()),
+            "skipped": int((labels == SKIPPED).sum()),
+            "unanswered": int((~state.snapshot.answered & (labels == NONE)).sum()),
+            "proof": figures.get("proof"),
+            "warning": figures.get("warning"),
+            "trouble": self._trouble or trouble,
+            "problems": problems[:LISTED_PROBLEMS],
+            "problem_count": len(problems),
         }
 
-    def find(self, row: int) -> int:
-        if not 0 <= row < len(self.run.state.snapshot):
-            raise InputError(f"the run has no region number {row}")
-        return row
 
-    def decide(self, row: int, choice: Choice | None) -> dict[str, int]:
-        """Make `choice` the one that stands, or leave the region undecided. Sending it twice does no harm."""
-        state, author = self.run.state, default_author()
-        record = state.answers.record(self.find(row))
-        assert isinstance(record, RegionRecord)
-        if choice is None:
-            state.reviews.undo(author, [made.id for at, made in state.reviews.events if at == row])
-        else:
-            category, label = {
-                "accept": (record.category, record.label),
-                "keep": (record.given_category, record.given),
-            }.get(choice.action, (choice.category, choice.label))
-            action = "change" if choice.action == "keep" else choice.action
-            state.reviews.decide([Made(row, action, label if category is None else category)], author)
-        return self._counts()
+def _matching(cards: Cards, wanted: PageRequest) -> np.ndarray:
+    """The rows that pass the filters: the open ones in the learner's order, and others by their latest decision."""
+    snapshot, answers, reviews = cards.state.snapshot, cards.state.answers, cards.state.reviews
+    if wanted.show == "open":
+        rows = answers.order()
+    else:
+        decided = np.fromiter(dict.fromkeys(row for row, _ in reversed(reviews.events[:]) if row is not None), int)
+        labels = reviews.labels[decided]
+        rows = decided[
+            (labels != NONE) & (((labels == SKIPPED) == (wanted.show == "skipped")) | (wanted.show == "all"))
+        ]
+        rows = np.concatenate([rows, answers.order()]) if wanted.show == "all" else rows
+    if wanted.answer == "differs":
+        rows = rows[((snapshot.given != answers.label) & (answers.label != NONE))[rows]]
+    elif wanted.answer != "any":
+        rows = rows[answers.status[rows] == STATUSES.index(wanted.answer)]
+    if wanted.category:
+        place = reviews.place_of(wanted.category.name, wanted.category.description)
+        rows = rows[((snapshot.given == place) | (answers.label == place) | (reviews.labels == place))[rows]]
+    return rows
 
-    def _counts(self) -> dict[str, int]:
-        state = self.run.state
-        decided, skipped = int((state.reviews.labels >= 0).sum()), int((state.reviews.labels == SKIPPED).sum())
-        return {"total": int(state.snapshot.answered.sum()), "decided": decided, "skipped": skipped}
 
-    def _export_command(self) -> str:
-        path = self.run.address.path
-        out = f"reviewed{path.suffix}" if path.suffix in (".json", ".xml") else "reviewed"
-        if not hasattr(FORMATS.get(self.run.settings.dataset.format), "write"):
-            out = "reviewed.jsonl"
-        moved = [text for flag, place in self._moved.items() if place for text in (flag, str(place))]
-        words = ["reground", "export", str(self.run.folder), "--out", out, *moved]
-        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
-
-    def _card(self, row: int) -> dict[str, Any]:
-        line, choice = self.run.state.line(row), None
-        given = line["given"] and {"category": line["given_category"], "label": line["given"]}
-        if made := line.get("review"):
-            named = {"category": made["category"], "label": made["label"]}
-            choice = {"action": "keep" if made["action"] == "change" and named == given else made["action"], **named}
-        return {name: line[name] for name in ("image", "status", "confidence", "doubt", "error")} | {
-            "id": row,
-            # As text, since JavaScript rounds long numbers.
-            "region_id": str(line["region_id"]),
-            "given": given,
-            "suggested": line["label"] and {"category": line["category"], "label": line["label"]},
-            "alternatives": line["alternatives"][:NUMBER_KEYS],
-            "decision": choice,
-        }
+def _sheet(cards: Cards, wanted: PageRequest) -> tuple[np.ndarray, int]:
+    state = cards.state
+    place = wanted.category and state.reviews.place_of(wanted.category.name, wanted.category.description)
+    place, rows = state.answers.sheet(place, len(state.snapshot))
+    return np.array(rows, int), place

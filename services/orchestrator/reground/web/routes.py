@@ -7,19 +7,20 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Depends, Query, Response
+from fastapi import APIRouter, Depends, Response
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 
 from reground.web.closeups import region_jpeg
-from reground.web.review import Choice, Filter, Review
+from reground.web.messages import Act, PageRequest, Token
+from reground.web.review import Review
 from reground_core.errors import UnavailableError
 
 PAINTERS = 3
 
 
-def review_router(find: Callable[[str], Review]) -> APIRouter:
-    """`find` gives the review of a run's id, or refuses."""
+def review_router(find: Callable[[str], Review], author: str | None = None) -> APIRouter:
+    """`find` gives the review of a run's id, or refuses. `author` is the name that a new browser starts with."""
     routes = APIRouter(prefix="/web/runs/{id}", include_in_schema=False)
 
     # Threads of their own bound the memory that photos take, and never keep a decision waiting.
@@ -30,25 +31,27 @@ def review_router(find: Callable[[str], Review]) -> APIRouter:
 
     @routes.get("")
     def about(review: Annotated[Review, Depends(found)]) -> dict[str, Any]:
-        return review.about()
+        return review.about() | {"author": author}
 
-    @routes.get("/regions")
-    def regions(review: Annotated[Review, Depends(found)], wanted: Annotated[Filter, Query()]) -> dict[str, Any]:
+    @routes.post("/regions")
+    def regions(review: Annotated[Review, Depends(found)], wanted: PageRequest) -> dict[str, Any]:
         return review.page(wanted)
 
-    @routes.get("/pictures/{number}")
-    async def picture(review: Annotated[Review, Depends(found)], number: int, whole: bool = False) -> Response:
-        jpeg = await asyncio.wrap_future(painters.submit(region_jpeg, review, number, whole))
+    @routes.get("/pictures/{region}")
+    async def picture(review: Annotated[Review, Depends(found)], region: Token, whole: bool = False) -> Response:
+        jpeg = await asyncio.wrap_future(painters.submit(lambda: region_jpeg(review.cards, region, whole)))
         return Response(jpeg, media_type="image/jpeg")
 
     @routes.post("/decisions")
-    def decide(
-        review: Annotated[Review, Depends(found)], region: Annotated[int, Body()], decision: Choice | None = None
-    ) -> dict[str, int]:
+    def save(review: Annotated[Review, Depends(found)], act: Act) -> dict[str, Any]:
         try:
-            return review.decide(region, decision)
+            return review.save(act)
         except OSError as error:
             raise UnavailableError(f"cannot write to the run folder: {error.strerror}") from None
+
+    @routes.delete("/viewers/{viewer}", status_code=204)
+    def leave(review: Annotated[Review, Depends(found)], viewer: Token) -> None:
+        review.leave(viewer)
 
     @routes.get("/results")
     def results(review: Annotated[Review, Depends(found)]) -> FileResponse:

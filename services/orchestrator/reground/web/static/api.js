@@ -24,15 +24,16 @@ function askForKey(wasWrong) {
   return asking;
 }
 
-/** The response if it is good; otherwise an error with the server's own words. */
-export async function call(path, { json, headers, ...options } = {}) {
+/** The response if it is good; otherwise an error with the server's own words. It gives up after `seconds`. */
+export async function call(path, { json, headers, seconds, ...options } = {}) {
   if (json !== undefined) {
     options = { method: "POST", body: JSON.stringify(json), ...options };
     headers = { "Content-Type": "application/json", ...headers };
   }
   for (;;) {
     const key = sessionStorage.getItem(KEY);
-    const response = await fetch(path, { ...options, headers: { ...headers, ...(key && { Authorization: `Bearer ${key}` }) } })
+    const signal = AbortSignal.any([options.signal, seconds && AbortSignal.timeout(seconds * 1000)].filter(Boolean));
+    const response = await fetch(path, { ...options, signal, headers: { ...headers, ...(key && { Authorization: `Bearer ${key}` }) } })
       .catch((error) => Promise.reject(error.name === "AbortError" ? error : new Error("The server does not answer.")));
     if (response.ok) return response;
     if (response.status !== 401) {

@@ -1,41 +1,54 @@
-// A region under review: small on the contact sheet, large beside it.
+// A region under review: small on the page of cards, large beside it.
 
 import { badge, button, h, percent } from "./dom.js";
-
-const VERBS = { accept: "accepted", change: "changed", keep: "kept", skip: "skipped" };
 
 const score = ({ doubt, confidence, status }) =>
   status === "failed" ? "" : doubt === null ? `${percent(confidence)} sure` : `${percent(doubt)} doubt`;
 
+export const named = (category) => h("bdi", { title: category?.description ?? category?.name }, category?.name ?? "–");
+export const place = ({ image, region_id }) => `${image} · region ${region_id}`;
+export const said = ({ action, category }) => category?.name ?? (action === "skip" ? "skipped" : "not an object");
+
 function labels({ given, suggested }) {
-  const line = (term, choice, tone) => [h("dt", term), h(`dd.${tone}`, { title: choice?.label }, h("bdi", choice?.label ?? "–"))];
-  const differs = given && suggested && given.label !== suggested.label;
+  const line = (term, category, tone) => [h("dt", term), h(`dd.${tone}`, named(category))];
+  const differs = given && suggested && given.name !== suggested.name;
   return h("dl.labels", given && line("Given", given, "given"), line("Suggested", suggested, differs ? "differs" : "suggested"));
 }
 
-export const outcome = ({ action, label }) => VERBS[action] + (label && action !== "skip" ? `: ${label}` : "");
+const verb = ({ decision, given }) => (decision.action === "change" && decision.category.name === given?.name ? "keep" : decision.action);
+const VERBS = { accept: "accepted: ", change: "changed: ", keep: "kept: ", skip: "", remove: "" };
+export const outcome = (region) => VERBS[verb(region)] + said(region.decision);
 
-const stamp = ({ decision }) => decision && h("span.stamp", { "data-action": decision.action }, outcome(decision));
+/** Somebody else's decision bears their name. */
+function stamp(region, me) {
+  const { decision } = region;
+  if (!decision) return region.gone && h("span.stamp", { "data-action": "skip" }, "no longer in the dataset");
+  const text = decision.author && decision.author !== me ? `${decision.author}: ${said(decision)}` : outcome(region);
+  return h("span.stamp", { "data-action": verb(region), title: text }, text);
+}
 
-export const cardContent = (region, picture) => [picture, h("span.score", score(region)), stamp(region), labels(region)];
+export const cardText = (region, me) => [h("span.score", score(region)), stamp(region, me), labels(region)];
 
+/** The second click of a double click would land on the next region. */
 export const keyed = (key, text, onclick, attributes) =>
-  button([h("kbd", { "aria-hidden": "true" }, key), h("span", text)], onclick, { class: "keyed", "aria-keyshortcuts": key, ...attributes });
+  button([h("kbd", { "aria-hidden": "true" }, key), h("span", text)], (event) => event.detail > 1 || onclick(), { class: "keyed", "aria-keyshortcuts": key, ...attributes });
 
 /** `press(key)` does what that key does. */
-export function detail(region, picture, whole, press) {
+export function detail(region, me, picture, whole, press) {
   const action = (key, text, attributes) => keyed(key, text, () => press(key.toLowerCase()), attributes);
-  const other = ({ label, confidence }, index) => action(String(index + 1), [h("bdi", label), h("span.muted", ` ${percent(confidence)}`)]);
+  const other = ({ category, confidence }, index) => action(String(index + 1), [named(category), h("span.muted", ` ${percent(confidence)}`)]);
   return [
-    h("div.large", picture, stamp(region), action("W", whole ? "Close up" : "Whole photo")),
-    h("p.muted", `${region.image} · region ${region.region_id}`),
+    h("div.large", picture, stamp(region, me), action("W", whole ? "Close up" : "Whole photo")),
+    h("p.muted", place(region)),
     h("div.verdict", labels(region), h("div", h("p.strong", score(region)), badge(region.status))),
     region.error && h("p.error", region.error),
+    region.note && h("p.muted", region.note),
     h(
       "div.actions",
-      region.suggested && action("A", ["Accept ", h("bdi", region.suggested.label)], { class: "keyed primary" }),
-      region.given && action("K", ["Keep ", h("bdi", region.given.label)]),
+      region.suggested && action("A", ["Accept ", named(region.suggested)], { class: "keyed primary" }),
+      region.given && action("K", ["Keep ", named(region.given)]),
       action("C", "Change…"),
+      action("X", "Not an object"),
       action("S", "Skip"),
     ),
     region.alternatives.length > 0 && [h("p.muted", "Or else"), h("div.actions", region.alternatives.map(other))],

@@ -3,52 +3,72 @@
 import { getBlob } from "./api.js";
 import { fill, h, showBlob } from "./dom.js";
 
-const AT_ONCE = 3;
+const [AT_ONCE, GIVE_UP_SECONDS, KEPT, REFUSAL_MS] = [3, 30, 200, 10_000];
 
 export function createPictures(base, signal) {
+  /** By path, the most recently wanted last. Each has its `blob` or `error`, and the `views` that wait for it. */
   const pictures = new Map();
   let queue = [], running = 0;
 
+  async function paint({ blob, error }, view) {
+    if (!blob) return fill(view, h("p.muted", error.message));
+    const image = h("img", { alt: view.dataset.alt, draggable: "false" });
+    await showBlob(image, blob);
+    fill(view, image).dispatchEvent(new Event("shown", { bubbles: true }));
+  }
+
   async function pump() {
-    if (running >= AT_ONCE || signal.aborted) return;
+    if (running >= AT_ONCE) return;
     running++;
     for (let path; !signal.aborted && (path = queue.shift()); ) {
       const picture = pictures.get(path);
-      if (!picture || picture.started) continue;
-      picture.started = true;
-      await getBlob(`${base}/pictures/${path}`, { signal }).then(picture.resolve, (error) => {
-        if (!error.status) pictures.delete(path);
-        picture.resolve(error);
-      });
+      if (!picture || picture.blob || picture.error || picture.loading) continue;
+      picture.loading = true;
+      try {
+        picture.blob = await getBlob(`${base}/pictures/${path}`, { signal, seconds: GIVE_UP_SECONDS });
+      } catch (error) {
+        Object.assign(picture, { error, again: error.status === 422 ? Date.now() + REFUSAL_MS : 0 });
+      }
+      picture.loading = false;
+      for (const view of picture.views) paint(picture, view);
+      if (picture.blob) picture.views = [];
     }
     running--;
   }
 
   function want(path, first) {
-    if (!pictures.has(path)) pictures.set(path, Promise.withResolvers());
+    const picture = pictures.get(path) ?? { views: [] };
+    pictures.delete(path);
+    pictures.set(path, picture);
+    if (pictures.size > KEPT) pictures.delete(pictures.keys().next().value);
     queue[first ? "unshift" : "push"](path);
-    pump();
-    return pictures.get(path).promise;
+    queueMicrotask(pump);
+    return picture;
   }
 
   return {
-    /** Fetch these, each photo's regions together so that the server decodes it once, and forget the others. */
-    keep(...pages) {
-      const ids = pages.flatMap((regions) => [...Map.groupBy(regions, (region) => region.image).values()].flat().map(({ id }) => String(id)));
-      for (const path of pictures.keys()) if (!ids.includes(path)) pictures.delete(path);
+    /** Fetch these next: the first few, and then each photo's regions together, so that the server decodes it once. */
+    prefer(regions) {
       queue = [];
-      for (const id of ids) want(id);
+      const grouped = [...Map.groupBy(regions, (region) => region.image).values()].flat();
+      for (const { id } of [...regions.slice(0, AT_ONCE), ...grouped]) want(id);
     },
-    /** An element that gets the picture, or the reason why there is none. */
+    /** Ask again for those that failed and are on the screen. */
+    retry() {
+      for (const [path, picture] of [...pictures]) {
+        picture.views = picture.views.filter((view) => view.isConnected);
+        if (!picture.error || picture.again > Date.now()) continue;
+        picture.error = null;
+        if (picture.views.length) want(path);
+      }
+    },
+    /** An element that gets the picture, and then fires "shown"; or the reason why there is none. */
     view(region, { whole = false, first = false } = {}) {
-      const image = h("img", { alt: `Region ${region.region_id} of ${region.image}` });
-      const element = h("div.picture");
-      want(region.id + (whole ? "?whole=true" : ""), first).then(async (blob) => {
-        if (blob instanceof Error) return fill(element, h("p.muted", blob.message));
-        await showBlob(image, blob);
-        fill(element, image);
-      });
-      return element;
+      const view = h("div.picture", { "data-alt": `Region ${region.region_id} of ${region.image}` });
+      const picture = want(region.id + (whole ? "?whole=true" : ""), first);
+      if (!picture.blob) picture.views.push(view);
+      if (picture.blob || picture.error) paint(picture, view);
+      return view;
     },
   };
 }

@@ -1,172 +1,205 @@
-// Review: one page of regions at a time, most doubtful first. A decided region stays in place until the page turns.
+// The review screen: a page of cards with the chosen region large beside it, or else a sheet of one class.
 
-import { getJson } from "./api.js";
-import { cardContent, detail, keyed, outcome } from "./cards.js";
-import { attempt, button, count, errorLine, field, fill, h, loadingLine, select } from "./dom.js";
-import { exportHelp } from "./export.js";
-import { createOutbox } from "./outbox.js";
+import { cardText, detail, keyed, named, outcome, place } from "./cards.js";
+import { button, count, field, fill, h, loadingLine, select } from "./dom.js";
+import { exportPanel } from "./export.js";
+import { createNotices, fillIfChanged } from "./notices.js";
 import { createPicker } from "./picker.js";
 import { createPictures } from "./pictures.js";
+import { PAGE, createQueue } from "./queue.js";
+import { openSession } from "./session.js";
+import { arrows, createSheet } from "./sheet.js";
 
-const PAGE = 24;
 const SHOW = { open: "To review", skipped: "Skipped", decided: "Decided", all: "All" };
 const ANSWERS = { any: "Any", differs: "Differs from given", verified: "Verified", unsure: "Unsure", no_match: "No match", failed: "Failed" };
+const POLL_MS = 3000;
+// A key that comes sooner after a region appeared by itself was not meant for it.
+const NOTICE_MS = 300;
 
 export async function reviewScreen(id, signal) {
-  const base = `web/runs/${id}`;
-  const run = await getJson(base, { signal });
-  const [pictures, picker] = [createPictures(base, signal), createPicker(run.classes)];
-  const outbox = createOutbox(base, run.key, signal, showSaving);
-  const history = [];
-  let page = { regions: [] }, cards = [], current = 0, whole = false, category = null, loading = null;
+  const session = await openSession(id, signal);
+  const { outbox } = session;
+  const [pictures, picker] = [createPictures(session.base, signal), createPicker(session)];
+  const sheet = createSheet(session, pictures, picker, closeSheet);
+  const notices = createNotices(session, pictures, { lookAgain, exportNow });
+  const cards = new WeakMap();
+  let queue, category = null, whole = false, appeared = 0, keyboard = false, wasWaiting = false;
 
-  const problem = errorLine();
-  const [sheet, side] = [h("div.sheet", { role: "listbox", "aria-label": "Regions" }, loadingLine()), h("aside.panel", { "aria-label": "The chosen region", hidden: true })];
-  const [bar, tally, saved, range] = [h("progress", { "aria-label": "Reviewed" }), h("span.tally"), h("span.saved.muted"), h("span.muted")];
-  const [banner, last] = [h("div.banner.row", { role: "alert", hidden: true }), h("span.muted.recent", { role: "status" })];
-  const [show, answer] = [SHOW, ANSWERS].map((options) => select(options, { onchange: () => load({}, { focus: !keyboard }) }));
+  const [grid, side] = [h("div.cards", { "aria-label": "Regions" }), h("aside.panel", { "aria-label": "The chosen region" })];
+  const [range, last] = [h("span.muted"), h("span.muted.recent", { role: "status" })];
+  const [show, answer] = [SHOW, ANSWERS].map((options) => select(options, { onchange: restart }));
   const byClass = button("Any class", filterByClass);
+  const author = h("input", { value: session.author, maxlength: 80, size: 10, onchange: rename, onkeydown: ({ key }) => key === "Enter" && author.blur() });
   const [back, forward] = [keyed("P", "Previous", () => press("p")), keyed("N", "Next", () => press("n"))];
-  const undoButton = keyed("U", "Undo", undo, { disabled: true });
-  const help = () => exportHelp(base, run, outbox.flush);
-  const exporting = h("dialog", { "aria-label": "Export" }, h("div.stack", h("div.row", h("h2", "Export"), button("Close", () => exporting.close(), { class: "quiet last" })), help()));
-  // Arrow keys step through a closed list and change it each time, so the focus must stay there.
-  let keyboard = false;
-  addEventListener("pointerdown", () => (keyboard = false), { signal });
+  const [undoButton, sheetButton] = [keyed("U", "Undo", undo), keyed("B", "Sheet", () => press("b"), { title: "Accept many regions of one class at once" })];
+  const filters = h("div.fields", field("Show", show), field("Answer", answer), byClass);
+  const singly = h("div.singly", h("div.stack", grid, h("div.row.pager", back, forward, range, last)), side);
+  const [unsaved, exported] = [h("p.error", { role: "alert" }), h("div")];
+  const exporting = h("dialog.exporting", { "aria-label": "Export" }, h("div.stack", h("div.row", h("h2", "Export"), button("Close", () => exporting.close(), { class: "quiet last" })), unsaved, exported));
 
-  function showCounts({ total, decided, skipped }) {
-    Object.assign(bar, { max: total || 1, value: decided });
-    fill(tally, `${count(decided)} of ${count(total)} decided`, skipped > 0 && `, ${count(skipped)} skipped`);
+  function restart() {
+    const own = (queue = createQueue(session, { show: show.value, answer: answer.value, category }, (arrived) => {
+      if (queue !== own) return;
+      if (arrived && wasWaiting) appeared = performance.now();
+      // Arrow keys step through a closed list and change it each time, so the focus must stay there.
+      render(arrived && !(keyboard && document.activeElement.matches("select, input")));
+    }));
+    wasWaiting = false;
+    render();
+    queue.refresh();
   }
 
-  function showSaving({ unsaved, error, counts }) {
-    if (counts) showCounts(counts);
-    fill(saved, unsaved ? (error ? "Not saved" : "Saving…") : "Saved");
-    banner.hidden = !error;
-    if (!error) return;
-    const discard = () => {
-      outbox.discard();
-      location.reload();
-    };
-    const text = `${count(unsaved, "decision")} not saved. ${error.message.replace(/\.?$/, ".")} This browser keeps trying, also after a reload.`;
-    fill(banner, h("span", text), button("Try now", outbox.flush, { class: "last" }), error.status === 422 && button("Discard the refused one", discard));
+  function lookAgain() {
+    pictures.retry();
+    (sheet.isOpen ? sheet : queue).refresh();
   }
 
-  /** `cursor` is `{after}` or `{before}` a region's id, or empty for the first page. */
-  function load(cursor, { focus = true } = {}) {
-    const ticket = (loading = {});
-    return attempt(problem, async () => {
-      try {
-        await outbox.flush();
-        const query = { show: show.value, answer: answer.value, limit: PAGE, ...cursor, ...(category !== null && { category }) };
-        const fresh = await getJson(`${base}/regions?${new URLSearchParams(query)}`, { signal });
-        if (loading !== ticket) return;
-        if (!fresh.regions.length && Object.keys(cursor).length) return load({});
-        for (const region of fresh.regions) if (outbox.waiting.has(region.id)) region.decision = outbox.waiting.get(region.id).decision;
-        showCounts(fresh.counts);
-        showPage(fresh, 0, focus);
-      } finally {
-        if (loading === ticket) loading = null;
-      }
-    });
-  }
-
-  function showPage(shown, index, focus = true) {
-    page = shown;
-    const { regions, following, offset, matching } = page;
-    pictures.keep(regions, following);
-    const card = (region, at) => h("div.card", { role: "option", tabindex: -1, "aria-selected": "false", onclick: () => choose(at) }, cardContent(region, pictures.view(region)));
-    cards = regions.map(card);
-    fill(sheet, cards, !cards.length && nothingLeft());
-    sheet.role = cards.length ? "listbox" : null;
-    fill(range, cards.length > 0 && `${count(offset + 1)}–${count(offset + cards.length)} of ${count(matching)}`);
-    [back.disabled, forward.disabled, side.hidden] = [!offset, !following.length, !cards.length];
-    if (cards.length) choose(index, focus);
-  }
-
-  function nothingLeft() {
-    const { total, decided, skipped } = page.counts;
-    if (!total || decided + skipped < total || show.value !== "open") {
-      return h("div.empty", h("h2", total ? "No region matches these filters" : "This run has no results yet"), button("Look again", () => load({})));
+  function card(region) {
+    if (!cards.has(region)) {
+      const [text, onclick] = [h("div"), () => choose(queue.regions.indexOf(region))];
+      cards.set(region, { text, element: h("div.card", { role: "option", onclick }, pictures.view(region), text) });
     }
-    return h("div.empty", h("h1", page.finished ? "Review done" : "Reviewed so far; the run has not finished"), !page.finished && button("Look again", () => load({})), help());
+    const { element, text } = cards.get(region);
+    fillIfChanged(text, [region, session.author], () => cardText(region, session.author));
+    return Object.assign(element, { ariaSelected: region === queue.chosen, tabIndex: region === queue.chosen ? 0 : -1 });
   }
 
-  function choose(index, focus = true) {
-    current = Math.min(Math.max(index, 0), cards.length - 1);
-    cards.forEach((card, at) => Object.assign(card, { ariaSelected: at === current, tabIndex: at === current ? 0 : -1 }));
-    const region = page.regions[current];
-    fill(side, detail(region, pictures.view(region, { whole, first: true }), whole, press));
-    if (!focus) return;
-    cards[current].focus({ preventScroll: true });
-    // On a narrow window the large view lies above the sheet, and it is what must stay in sight.
-    (getComputedStyle(side).position === "sticky" ? cards[current] : side).scrollIntoView({ block: "nearest" });
+  function render(focus = false) {
+    const { regions, start, current, chosen, reply } = queue;
+    if (sheet.isOpen) return;
+    pictures.prefer([...regions.slice(current, start + 2 * PAGE), ...regions.slice(start, current)]);
+    const page = regions.slice(start, start + PAGE).map(card);
+    // Cards that keep their place stay in the document, and so keep the focus.
+    for (const child of [...grid.children]) if (!page.includes(child)) child.remove();
+    page.forEach((element, at) => grid.children[at] === element || grid.insertBefore(element, grid.children[at] ?? null));
+    grid.role = page.length ? "listbox" : null;
+    fill(range, page.length > 0 && `${count(start + 1)}–${count(start + page.length)} of ${count(regions.length + (reply?.more ?? 0))}`);
+    [back.disabled, forward.disabled] = [!start, regions.length <= start + PAGE];
+    if (chosen) fillIfChanged(side, [chosen, whole, session.author], () => detail(chosen, session.author, pictures.view(chosen, { whole, first: true }), whole, press));
+    else fillIfChanged(side, ending(), () => ending(true));
+    wasWaiting = !chosen && Boolean(reply);
+    if (!focus || !chosen || document.querySelector("dialog[open]")) return;
+    card(chosen).focus({ preventScroll: true });
+    // On a narrow window the large view lies above the cards, and it is what must stay in sight.
+    (getComputedStyle(side).position === "sticky" ? card(chosen) : side).scrollIntoView({ block: "nearest" });
   }
 
-  function record(decision) {
-    const [region, card] = [page.regions[current], cards[current]];
-    region.decision = decision;
-    fill(card, cardContent(region, card.firstChild));
-    fill(last, `${region.image}, region ${region.region_id}: ${decision ? outcome(decision) : "undone"}`);
-    undoButton.disabled = !history.length;
-    outbox.put(region.id, decision);
+  /** Why no region is chosen: as a heading, or `whole` with what to do next. */
+  function ending(inFull) {
+    const { reply, regions } = queue;
+    if (!reply || reply.more) return inFull ? loadingLine() : "";
+    const passed = show.value === "open" ? regions.filter(({ decision, gone }) => !decision && !gone).length : 0;
+    const isFiltered = show.value !== "open" || answer.value !== "any" || category;
+    const heading =
+      passed ? `You passed over ${count(passed, "region")}`
+      : reply.with_others ? `The last ${count(reply.with_others, "region")} went to others`
+      : isFiltered ? `No ${regions.length ? "other " : ""}region matches these filters`
+      : reply.unanswered ? "Reviewed so far; the run has not finished"
+      : "Review done";
+    const next = passed ? button("Go back to them", restart) : !isFiltered && button("Export…", exportNow, { class: "primary" });
+    return inFull ? h("div.empty", h("h2", heading), next) : heading;
+  }
+
+  function choose(index) {
+    const { start } = queue;
+    queue.choose(Math.min(index, queue.regions.length - 1));
+    render(true);
+    if (queue.start !== start) queue.refresh();
   }
 
   function decide(action, choice) {
-    if (!choice) return;
-    history.push({ page, index: current, before: page.regions[current].decision });
-    record({ action, category: choice.category, label: choice.label });
-    if (current + 1 < cards.length) choose(current + 1);
-    else if (page.following.length || show.value === "open") load({ after: page.regions[current].id });
-    else choose(current);
+    const region = queue.chosen;
+    if (!region || (!choice && action !== "skip" && action !== "remove")) return;
+    // A skip displaces no decision.
+    if (action !== "skip" || !region.decision) {
+      session.decide([region], action, choice);
+      fill(last, `${place(region)}: ${outcome(region)}`);
+    }
+    queue.advance();
+    render(true);
+  }
+
+  /** It opens even with no region to name, so that the letters of a name are never taken for commands. */
+  async function change() {
+    const choice = await picker.pick("Change the label to", true);
+    if (choice && !queue.chosen) fill(last, "No region was chosen, so nothing was changed.");
+    decide("change", choice);
   }
 
   function undo() {
-    const step = history.pop();
-    if (!step) return;
-    loading = null;
-    if (step.page !== page) showPage(step.page, step.index);
-    current = step.index;
-    record(step.before);
-    choose(current);
+    const regions = session.undo();
+    if (!regions.length) return;
+    fill(last, `${regions.length > 1 ? count(regions.length, "region") : place(regions[0])}: undone`);
+    if (sheet.isOpen && regions.length > 1) return sheet.restore(regions);
+    if (sheet.isOpen) press("b");
+    queue.restore(regions);
+    render(true);
+  }
+
+  function openSheet() {
+    [singly.hidden, filters.hidden, sheetButton.hidden] = [true, true, true];
+    sheet.open(category ?? queue.chosen?.suggested);
+  }
+
+  function closeSheet(odd) {
+    [singly.hidden, filters.hidden, sheetButton.hidden] = [false, false, false];
+    restart();
+    if (odd.length) queue.restore(odd);
+    render(true);
   }
 
   async function filterByClass() {
-    const choice = category === null ? await picker.pick("Show regions given or suggested as") : null;
-    category = choice?.category ?? null;
-    fill(byClass, choice ? [h("bdi", choice.label), " ×"] : "Any class");
-    load({});
+    category = category ? null : await picker.pick("Show the regions of one class");
+    fill(byClass, category ? [named(category), " ×"] : "Any class");
+    restart();
   }
 
-  function commands(region) {
-    const columns = getComputedStyle(sheet).gridTemplateColumns.split(" ").length;
-    const moves = { arrowleft: -1, arrowright: 1, arrowup: -columns, arrowdown: columns };
-    return {
+  function rename() {
+    author.value = session.rename(author.value.trim() || session.author);
+    render();
+  }
+
+  async function exportNow() {
+    fill(exported, loadingLine());
+    exporting.showModal();
+    await outbox.flush();
+    fill(exported, exportPanel(session.base));
+  }
+
+  function commands() {
+    const region = queue.chosen;
+    const isSeen = performance.now() - appeared > NOTICE_MS;
+    const decisions = region && isSeen && {
       a: () => decide("accept", region.suggested),
-      k: () => decide("keep", region.given),
-      s: () => decide("skip", {}),
-      c: async () => decide("change", await picker.pick("Change the label to", true)),
+      k: () => decide("change", region.given),
+      x: () => decide("remove"),
+      s: () => decide("skip"),
+      ...Object.fromEntries(region.alternatives.map((other, index) => [index + 1, () => decide("change", other.category)])),
+    };
+    return {
+      ...decisions,
+      ...arrows(grid, (step) => choose(queue.current + step)),
+      b: openSheet,
+      c: change,
+      n: () => forward.disabled || choose(queue.start + PAGE),
+      p: () => back.disabled || choose(queue.start - PAGE),
       w() {
         whole = !whole;
-        choose(current);
+        render();
       },
-      n: () => forward.disabled || load({ after: page.regions.at(-1).id }),
-      p: () => back.disabled || load({ before: page.regions[0].id }),
-      ...Object.fromEntries(Object.entries(moves).map(([key, step]) => [key, () => choose(current + step)])),
-      ...Object.fromEntries(region.alternatives.map((choice, index) => [index + 1, () => decide("change", choice)])),
     };
   }
 
-  /** Whether the key means something. While a page loads it does nothing, so nobody decides on what they have not seen. */
+  /** Whether the key means something. */
   function press(key) {
-    const command = key === "u" ? undo : cards.length > 0 && commands(page.regions[current])[key];
-    if (command && (!loading || key === "u")) command();
+    const command = key === "u" ? undo : (sheet.isOpen ? sheet.commands() : commands())[key];
+    command?.();
     return Boolean(command);
   }
 
   function onKey(event) {
     keyboard = true;
-    if (document.querySelector("dialog[open]") || event.target.matches("select") || event.altKey) return;
+    if (document.querySelector("dialog[open]") || event.target.matches("select, input") || event.altKey) return;
     // On a keyboard without Latin letters, a key goes by its place.
     const key = (/^[ -~]/.test(event.key) ? event.key : event.code.replace(/^(Key|Digit)/, "")).toLowerCase();
     const chord = event.ctrlKey || event.metaKey;
@@ -174,19 +207,34 @@ export async function reviewScreen(id, signal) {
     if (press(chord ? "u" : key)) event.preventDefault();
   }
 
+  session.on("status", () => {
+    undoButton.disabled = !session.history.length;
+    const number = outbox.unsaved(outbox.error ? undefined : outbox.held());
+    fill(unsaved, number > 0 && `${count(number, "decision")} in this browser ${number > 1 ? "are" : "is"} not saved yet, and will be missing from the export.`);
+  });
+  session.on("saved", ({ act, outcome: { stranded } }) => {
+    const lost = act.decisions.find(({ id }) => stranded.includes(id));
+    if (lost) fill(last, `${place(lost.region)} is no longer in the dataset: the decision is kept, but not applied.`);
+    if (!outbox.waiting().length && !sheet.isOpen) queue.refresh(true);
+  });
   addEventListener("keydown", onKey, { signal });
-  load({});
+  addEventListener("pointerdown", () => (keyboard = false), { signal });
+  const polling = setInterval(lookAgain, POLL_MS);
+  signal.addEventListener("abort", () => clearInterval(polling));
+  outbox.flush();
+  restart();
   return h(
     "div.review",
     h(
       "div.toolbar",
-      h("div.title", h("h1", run.title), bar, h("div.row", tally, saved)),
-      h("div.fields", field("Show", show), field("Answer", answer), run.classes && byClass),
-      h("div.row.last", undoButton, button("Export…", () => exporting.showModal())),
+      h("div.title", h("h1", session.run.title), notices.progress),
+      filters,
+      h("div.fields.last", field("Your name", author), sheetButton, undoButton, button("Export…", exportNow)),
     ),
-    banner,
-    problem,
-    h("div.desk", h("div.stack", sheet, h("div.row.pager", back, forward, range, last)), side),
+    notices.alerts,
+    notices.lines,
+    singly,
+    sheet.element,
     picker.element,
     exporting,
   );
