@@ -1,146 +1,101 @@
-"""Time `reground review` on a synthetic audit with many regions and large photos.
+"""Time `reground review` over HTTP, on a large synthetic run and on one a tenth of its size.
 
-python benchmarks/review.py [--images 2000] [--regions 50] [--megapixels 24]
+python -m benchmarks.review [--kind label] [--regions 100000] [--classes 100] [--crowded 5000] [--decisions 50000]
 """
 
 import argparse
-import json
-import os
 import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import httpx
-import numpy as np
-from PIL import Image
-from skimage import data
 
-from reground.calibration import Setup
-from reground.results import Alternative, Check, Round
-from reground.runs import Decision, ImageResult, RegionRecord, Run, RunSettings, RunSpec, open_source
-from reground_core.methods import PRESETS
-from reground_core.protocols import Identity
+from benchmarks.large_run import write_run
 
-CLASSES = 10_000
-PAGE = 24
-PICTURES_AT_ONCE = 3
+DECISIONS, PICTURES, STARTS = 40, 10, 3
+VIEWER = {"viewer": uuid.uuid4().hex, "author": "benchmark"}
 
 
-def write_dataset(folder: Path, images: int, regions: int, megapixels: float) -> Path:
-    """Every image is a link to one noisy JPEG, and every region an octagon."""
-    random = np.random.default_rng(0)
-    height = round((megapixels * 1e6 / 1.5) ** 0.5)
-    width = height * 3 // 2
-    pixels = np.asarray(Image.fromarray(data.coffee()).resize((width, height))) // 8 * 7
-    Image.fromarray(pixels + random.integers(0, 16, pixels.shape, np.uint8)).save(folder / "0.jpg", quality=92)
-    for image in range(1, images):
-        os.link(folder / "0.jpg", folder / f"{image}.jpg")
-    angles = np.arange(8) * np.pi / 4
-    octagon = np.stack([np.cos(angles), np.sin(angles)], 1)
-    annotations = []
-    for id in range(images * regions):
-        points = random.uniform(0.2, 0.8, 2) * (width, height) + octagon * random.uniform(0.01, 0.2) * height
-        place = {"segmentation": [points.round().ravel().tolist()], "bbox": [*points.min(0), *np.ptp(points, axis=0)]}
-        annotations.append({"id": id, "image_id": id // regions, "category_id": id % CLASSES, **place})
-    document = {
-        "images": [{"id": id, "file_name": f"{id}.jpg", "width": width, "height": height} for id in range(images)],
-        "categories": [{"id": id, "name": f"class {id}"} for id in range(CLASSES)],
-        "annotations": annotations,
-    }
-    (folder / "instances.json").write_text(json.dumps(document))
-    return folder / "instances.json"
+@contextmanager
+def serving(run: Path) -> Iterator[tuple[httpx.Client, int]]:
+    command = [sys.executable, "-m", "reground", "review", str(run), "--no-open", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        try:
+            url = re.search(r"http://\S+", server.stdout.readline())[0]
+            checked = {"response": [httpx.Response.raise_for_status]}
+            with httpx.Client(base_url=url, timeout=300, event_hooks=checked, trust_env=False) as client:
+                client.base_url = f"{url}web/runs/{client.get('web/about').json()['only_run']}"
+                yield client, server.pid
+        finally:
+            server.kill()
 
 
-def write_run(dataset: Path, folder: Path) -> None:
-    """Doubt is random, so nearly every region of a page is in another photo. Half the regions are decided."""
-    random, source = np.random.default_rng(0), open_source(RunSpec(kind="audit", dataset=str(dataset)))
-    settings = RunSettings(
-        kind="audit",
-        setup=Setup(agent=Identity(model="synthetic"), verifier=None, method=PRESETS["ranked"]),
-        dataset=source.data,
-        selection=source.selection,
-        images=len(source.entries),
-        regions=source.total,
-        vocabulary=source.vocabulary,
-    )
-    run, decisions = Run.create_or_resume(folder, settings), []
-    others = [Alternative(label=f"class {index}", category=index, confidence=0.1) for index in range(1, 5)]
-    rounds = [Round(round=0, label="class 0", checks=[Check(label=other.label, yes=0.3) for other in others])]
-    answer = {"label": "class 0", "category": 0, "status": "unsure", "alternatives": others, "rounds": rounds}
-    for index, entry in enumerate(source.entries):
-        result = ImageResult(index=index, image=entry.name)
-        for item in entry.annotations:
-            name, place = source.given(item)
-            given = {"region_id": item.id, "area": item.area, "given": name, "given_category": place}
-            result.regions.append(RegionRecord(**answer, **given, doubt=random.random()))
-            if random.random() < 0.5:
-                decisions.append(Decision(image=entry.name, region_id=item.id, action="accept", label="class 0"))
-        run.store(result)
-    (folder / "reviews.jsonl").write_text("".join(f"{made.model_dump_json()}\n" for made in decisions))
+def memory(pid: int) -> str:
+    """It needs Linux."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    now, peak = (int(re.search(rf"{name}:\s*(\d+)", status)[1]) // 1024 for name in ("VmRSS", "VmHWM"))
+    return f"{now} MB, peak {peak} MB"
 
 
-def timed(name: str, work: Callable[..., object], cases: list) -> None:
-    seconds = []
-    for case in cases:
+def measure(run: Path, classes: int) -> dict[str, list[float]]:
+    seconds: dict[str, list[float]] = {}
+
+    def timed(name: str, work: Callable[..., httpx.Response], *arguments: Any, **options: Any) -> httpx.Response:
+        started, response = time.perf_counter(), work(*arguments, **options)
+        seconds.setdefault(name, []).append(time.perf_counter() - started)
+        return response
+
+    def save(name: str, client: httpx.Client, card: dict) -> None:
+        category = {"name": f"class {int(card['region_id']) % classes}"}
+        decision = {"id": uuid.uuid4().hex, "seen": card["seen"], "action": "change", "category": category}
+        timed(name, client.post, "decisions", json={"author": "benchmark", "decisions": [decision]})
+
+    for number in range(1 + STARTS):
         started = time.perf_counter()
-        work(case)
-        seconds.append(time.perf_counter() - started)
-    print(
-        f"{name}: median {statistics.median(seconds):.3f} s, {min(seconds):.3f} to {max(seconds):.3f}, n={len(cases)}"
-    )
-
-
-def measure(url: str) -> None:
-    checked = {"response": [httpx.Response.raise_for_status]}
-    with httpx.Client(base_url=url, timeout=120, event_hooks=checked, trust_env=False) as client:
-        base = f"web/runs/{client.get('web/about').json()['only_run']}"
-        ids: list[int] = []
-
-        def turn(_: int) -> None:
-            page = client.get(f"{base}/regions", params={"after": ids[-1]} if ids else {}).json()
-            ids.extend(region["id"] for region in page["regions"])
-
-        def picture(id: int) -> None:
-            client.get(f"{base}/pictures/{id}")
-
-        def pictures(page: int) -> None:
-            with ThreadPoolExecutor(PICTURES_AT_ONCE) as pool:
-                list(pool.map(picture, ids[page * PAGE : (page + 1) * PAGE]))
-
-        def save(id: int) -> None:
-            client.post(f"{base}/decisions", json={"region": id, "decision": {"action": "accept"}})
-
-        timed("a page of regions", turn, list(range(20)))
-        timed("a decision", save, ids[:20])
-        timed("a picture from a new photo", picture, ids[:10])
-        timed("a picture from a decoded photo", picture, [ids[9] // 10**6 * 10**6 + place for place in range(10)])
-        timed("a page's pictures", pictures, [1, 2, 3])
+        with serving(run) as (client, pid):
+            client.post("regions", json=VIEWER)
+            name = "start, to the first page" if number else "the run's very first start, to the first page"
+            seconds.setdefault(name, []).append(time.perf_counter() - started)
+            if number < STARTS:
+                continue
+            cards = client.post("regions", json=VIEWER).json()["dealt"]
+            for made in range(DECISIONS):
+                save("saving a decision", client, cards[0])
+                cards = timed("the new answers and order", client.post, "regions", json=VIEWER).json()["dealt"]
+                if made in (DECISIONS // 2 - 1, DECISIONS - 1):
+                    print(f"memory after {made + 1} decisions: {memory(pid)}")
+            everywhere = client.post("regions", json=VIEWER | {"count": 200}).json()["dealt"]
+            crowded = [card for card in everywhere if card["image"] == "0.jpg"][:PICTURES]
+            for card in crowded:
+                timed("a picture from the crowded photo", client.get, f"pictures/{card['id']}")
+                save("saving a decision in the crowded photo", client, card)
+            print(f"memory after pictures: {memory(pid)}")
+    return seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in (("images", 2000), ("regions", 50), ("megapixels", 24)):
+    defaults = {"kind": "label", "regions": 100_000, "classes": 100, "crowded": 5000, "decisions": 50_000}
+    for name, default in defaults.items():
         parser.add_argument(f"--{name}", type=type(default), default=default)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_run(write_dataset(folder, **vars(parser.parse_args())), folder / "run")
-        command = [sys.executable, "-m", "reground", "review", str(folder / "run"), "--no-open", "--port", "0"]
-        started = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                line = server.stdout.readline()
-                print(f"{line}start: {time.perf_counter() - started:.1f} s")
-                measure(re.search(r"http://\S+", line)[0])
-                if (status := Path(f"/proc/{server.pid}/status")).exists():
-                    print("peak memory:", re.search(r"VmHWM:\s*(.*)", status.read_text())[1])
-            finally:
-                server.terminate()
+    large = vars(parser.parse_args())
+    results = []
+    for options in (large | {name: large[name] // 10 for name in ("regions", "crowded", "decisions")}, large):
+        print(options)
+        with tempfile.TemporaryDirectory() as scratch:
+            results.append(measure(write_run(Path(scratch), **options), options["classes"]))
+    for name, seconds in results[1].items():
+        median, small = statistics.median(seconds), statistics.median(results[0].get(name, [float("nan")]))
+        spread = f"{min(seconds):.3f} to {max(seconds):.3f}, n={len(seconds)}"
+        print(f"{name}: median {median:.3f} s ({spread}), {median / small:.1f} times the small run's")
 
 
 if __name__ == "__main__":

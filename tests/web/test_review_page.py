@@ -1,11 +1,11 @@
 """`reground review`, in Chromium."""
 
-import json
-import shlex
+import re
 from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
+from benchmarks.large_run import write_run
 from reground.runs import Run
 from tests.web import scenes
 
@@ -25,11 +25,15 @@ def press(page, *keys):
         page.keyboard.press(key)
 
 
-def on(page, region_id):
-    expect(page.locator("aside").get_by_text(f"{region_id // 10}.png · region {region_id}", exact=True)).to_be_visible()
+def chosen(page):
+    return int(page.locator("aside").get_by_text(re.compile(r" · region \d+$")).inner_text().split()[-1])
 
 
-def test_review_undo_and_export_behind_a_key(page, audit, dataset):
+def saved(page):
+    expect(page.locator(".saved")).to_have_text("Saved")
+
+
+def test_every_key_and_the_export_behind_an_api_key(page, audit):
     urls = []
     page.on("request", lambda request: urls.append(request.url))
     with review(audit, REGROUND_API_KEY=KEY) as url:
@@ -39,91 +43,104 @@ def test_review_undo_and_export_behind_a_key(page, audit, dataset):
         expect(page.get_by_text("That key is wrong.")).to_be_visible()
         page.get_by_label("API key", exact=True).fill(KEY)
         press(page, "Enter")
-
         expect(page.locator(".card img")).to_have_count(24)
-        on(page, 31)
-        expect(page.locator(".card").first.locator("dd")).to_have_text(["<b>", "green"])
-        press(page, "a", "a", "u")
-        on(page, 52)
-        second = page.locator("[aria-keyshortcuts='2'] bdi").inner_text()
-        press(page, "2", "c")
-        page.keyboard.type("<\n")
-        on(page, 1)
-        press(page, "k", "s", "a", "Control+z")
-        stamps = ["accepted: green", f"changed: {second}", "changed: <b>", "kept: green", "skipped"]
-        expect(page.locator(".card .stamp")).to_have_text(stamps)
-        expect(page.locator(".saved")).to_have_text("Saved")
-        assert stored(audit) == {31: "green", 52: second, 0: "<b>", 1: "green", 2: None}
+        page.get_by_label("Your name").fill("Ann Lee")
+        press(page, "Enter")
+
+        first = chosen(page)
+        page.get_by_role("button", name="Accept").dblclick()
+        assert {first, chosen(page)} == scenes.WRONG.keys()
+        expected, stamps = {first: scenes.CLASSES[first % 10]}, [f"accepted: {scenes.CLASSES[first % 10]}"]
+        press(page, "a", "u")
+        for keys, label, stamp in [
+            ("c<\n", "<b>", "changed: <b>"),
+            (["c", *"teapot", "\n", "ArrowDown", "\n"], "teapot", "changed: teapot"),
+            ("ctea\n", "teapot", "changed: teapot"),
+            ("x", None, "not an object"),
+            ("s", None, "skipped"),
+        ]:
+            expected[chosen(page)], stamps = label, [*stamps, stamp]
+            press(page, *keys)
+        press(page, "k", "Control+z")
+        expect(page.locator(".card .stamp")).to_have_text([re.compile(stamp.split()[-1]) for stamp in stamps])
+        saved(page)
+        assert stored(audit) == expected
+        assert {line["review"]["author"] for line in Run.open(audit).lines() if "review" in line} == {"Ann Lee"}
         assert not page.locator("main b").count()
 
         page.reload()
-        on(page, 3)
-        expect(page.locator(".tally")).to_have_text("4 of 32 decided, 1 skipped")
-        page.get_by_label("Show").select_option("decided")
-        expect(page.locator(".card .stamp")).to_have_text(stamps[:4])
-        page.get_by_role("button", name="Export").click()
-        command = shlex.split(page.locator("dialog pre").inner_text())
-        with page.expect_download() as download:
-            page.get_by_role("button", name="Download").click()
-        lines = [json.loads(line) for line in download.value.path().read_text().splitlines()]
-        assert len(lines) == scenes.REGIONS
-
-    assert not [url for url in urls if "horse" in url]
-    scenes.reground(*command[1:], cwd=audit.parent)
-    assert scenes.labels(audit.parent / "reviewed.json") == scenes.labels(dataset) | {31: "green", 0: "<b>", 52: second}
-
-
-def test_pages_turn_until_the_review_is_done(page, audit):
-    with review(audit) as url:
-        page.goto(url)
-        on(page, 31)
-        page.get_by_role("button", name="Any class").click()
-        page.keyboard.type("<B>\n")
-        expect(page.locator(".card")).to_have_count(1)
-        page.locator(".toolbar").get_by_role("button", name="<b>").click()
-        expect(page.locator(".card")).to_have_count(24)
-
-        press(page, "c")
-        page.keyboard.type("purple\n")
-        expect(page.get_by_text("No class matches.")).to_be_visible()
-        press(page, "ArrowDown", "Enter")
-        on(page, 52)
-        press(page, *"a" * 23)
-        expect(page.locator(".card")).to_have_count(8)
+        expect(page.locator(".tally")).to_have_text("5 of 32 decided, 1 skipped")
         press(page, "u")
-        expect(page.locator(".card .stamp")).to_have_count(23)
-        press(page, "a")
-        expect(page.locator(".card")).to_have_count(8)
-        page.set_viewport_size({"width": 360, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
-        press(page, *"a" * 8)
-        expect(page.get_by_role("heading", name="Review done")).to_be_visible()
-        expect(page.locator(".sheet pre")).to_contain_text("reground export")
-    decided = stored(audit)
-    assert (len(decided), decided[31], decided[52]) == (scenes.REGIONS, "purple", "blue")
+        expect(page.locator(".tally")).to_have_text("5 of 32 decided")
+        page.get_by_label("Show").select_option("decided")
+        expect(page.locator(".card .stamp")).to_have_count(5)
+        page.get_by_role("button", name="Export").first.click()
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download").first.click()
+        assert download.value.suggested_filename.endswith(".zip")
+    assert not [url for url in urls if "horse" in url]
 
 
-def test_the_next_page_is_fetched_ahead_and_no_picture_twice(page, audit):
-    asked = []
-    page.on("request", lambda request: "/pictures/" in request.url and asked.append(request.url))
-    with review(audit) as url:
-        with page.expect_response("**/pictures/7000003"):
-            page.goto(url)
-        press(page, "n")
-        expect(page.locator(".card img")).to_have_count(8)
-    assert len(asked) == len(set(asked)) == scenes.REGIONS
-
-
-def test_a_failed_save_is_shown_and_outlasts_the_tab_and_the_server(page, audit):
+def test_an_outage_loses_nothing_and_overwrites_nothing(page, audit):
     with review(audit) as url:
         page.goto(url)
-        on(page, 31)
-    press(page, "a", "k")
-    expect(page.locator(".banner")).to_contain_text("2 decisions not saved")
-    assert stored(audit) == {}
+        expect(page.locator(".card")).to_have_count(24)
+        first = chosen(page)
+    # More keys than there are regions, and then a name whose letters are commands.
+    press(page, *"k" * 34, "c", *"ask", "ArrowDown", "Enter")
+    expect(page.locator(".banner")).to_contain_text("32 decisions not saved")
+    page.get_by_role("button", name="Export").first.click()
+    expect(page.get_by_role("dialog")).to_contain_text("32 decisions in this browser are not saved")
+    Run.open(audit).decide(f"{first // 10}.png", first, "yellow", author="bob")
     later = page.context.new_page()
     page.close()
     with review(audit, urlsplit(url).port):
         later.goto(url)
-        expect(later.locator(".tally")).to_have_text("2 of 32 decided")
-    assert stored(audit) == {31: "green", 52: "red"}
+        expect(later.get_by_role("heading", name="Review done")).to_be_visible()
+        expect(later.locator(".banner:visible")).to_contain_text("bob decided this region meanwhile")
+        assert stored(audit)[first] == "yellow"
+        later.get_by_role("button", name="Use mine").click()
+        saved(later)
+    given = {id: scenes.CLASSES[id % 10] for id in stored(audit)} | scenes.WRONG
+    assert (stored(audit), len(given)) == (given, scenes.REGIONS)
+
+
+def test_a_hung_server_is_noticed_and_the_page_recovers(page, audit):
+    page.clock.install()
+    page.route("**/pictures/*", lambda route: route.abort())
+    with review(audit) as url:
+        page.goto(url)
+        expect(page.locator(".card .picture p")).to_have_count(24)
+        hung = []
+        page.route("**/decisions", lambda route: hung.append(route), times=1)
+        with page.expect_request("**/decisions"):
+            press(page, "a")
+        page.clock.run_for(5000)
+        expect(page.locator(".banner")).to_contain_text("1 decision not saved. The server does not answer.")
+        page.unroute("**/pictures/*")
+        hung[0].continue_()
+        saved(page)
+        page.clock.run_for(3000)
+        expect(page.locator(".card img")).to_have_count(24)
+        expect(page.locator(".banner")).to_be_hidden()
+
+
+def test_a_sheet_accepts_all_but_the_odd_ones(page, tmp_path):
+    run = write_run(tmp_path, regions=200, classes=2, crowded=0)
+    with review(run) as url:
+        page.goto(url)
+        expect(page.locator(".proof")).not_to_be_empty()
+        press(page, "b")
+        expect(page.locator(".tile img")).to_have_count(40)
+        name = page.locator(".sheet h2 bdi").inner_text()
+        ids = [int(tile.get_attribute("title").split()[-1]) for tile in page.locator(".tile").all()]
+        page.locator(".tile").nth(3).click()
+        press(page, "ArrowRight", "Space", "a")
+        expect(page.locator(".tally")).to_have_text("38 of 200 decided")
+        assert stored(run) == dict.fromkeys(ids[:3] + ids[5:], name)
+        press(page, "u")
+        expect(page.locator(".tally")).to_have_text("0 of 200 decided")
+        press(page, "b")
+        assert chosen(page) == ids[3]
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") == 360

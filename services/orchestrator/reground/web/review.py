@@ -22,6 +22,10 @@ PAUSE_SECONDS, LOOKING_SHARE = 1, 0.1
 # A page waits so long for that look, which is enough in a small run.
 PATIENCE_SECONDS = 0.1
 LISTED_PROBLEMS = 100
+NO_DATASET = (
+    "the dataset is shown as it was last seen, since it cannot be opened: {}. Decisions are still saved. "
+    "If it has moved, give `reground review` its new place with --dataset"
+)
 
 
 class Review:
@@ -123,8 +127,9 @@ class Review:
 
     def _standing(self, cards: Cards) -> dict[str, Any]:
         state = cards.state
-        labels, figures, problems = state.reviews.labels, state.answers.figures(), state.problems()
-        trouble = state.snapshot.trouble and f"the dataset cannot be opened: {state.snapshot.trouble}"
+        labels, figures = state.reviews.labels, state.answers.figures()
+        problems = [*state.reviews.problems(), *state.snapshot.contents.problems]
+        trouble = state.snapshot.trouble and NO_DATASET.format(state.snapshot.trouble)
         return {
             "version": state.snapshot.settings.questions,
             "own_classes": cards.own_classes(),
