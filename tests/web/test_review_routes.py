@@ -199,9 +199,11 @@ def test_sheets_teach_and_the_offered_order_ends_in_a_proof(tmp_path):
         ann.send(*(decision(card, f"class {int(card['region_id']) % 4}") for card in cards)).raise_for_status()
 
     sheet = ann.page(sheet=True, count=10)
-    assert [card["suggested"] for card in sheet["dealt"]] == [sheet["category"]] * 10
+    assert [card["suggested"] for card in sheet["dealt"]] == [sheet["dealt"][0]["suggested"]] * 10
     answer(sheet["dealt"])
-    assert ann.page(sheet=True, category={"name": "class 2"})["category"]["name"] == "class 2"
+    assert {card["suggested"]["name"] for card in ann.cards(sheet=True, category={"name": "class 2"}).values()} == {
+        "class 2"
+    }
     while (page := ann.page())["proof"]["state"] != "proved":
         assert page["decided"] < 300
         answer(page["dealt"])

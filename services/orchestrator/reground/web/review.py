@@ -77,14 +77,14 @@ class Review:
             cards = self.cards
             cards.state.answers.update()
             kept = dict(zip(wanted.kept, map(cards.row, wanted.kept), strict=True))
-            rows, place = _sheet(cards, wanted) if wanted.sheet else (_matching(cards, wanted), NONE)
             shown = [row for row in kept.values() if row is not None]
+            rows = _matching(cards, wanted)
             rows = rows[~np.isin(rows, [*shown, *cards.rows(wanted.passed)])]
             with self._dealer.turn():
                 others = self._dealer.others(wanted.viewer)
                 taken = cards.rows(id for hand in others for id in hand.regions) if wanted.show == "open" else []
                 free = rows[~np.isin(rows, taken)]
-                dealt = free[: wanted.count].tolist()
+                dealt = _sheet(cards, free, wanted.count) if wanted.sheet else free[: wanted.count].tolist()
                 held = list(map(cards.id, shown + dealt)) if wanted.active and wanted.show == "open" else []
                 self._dealer.hold(wanted.viewer, Hand(author=wanted.author, regions=held))
             return self._standing(cards) | {
@@ -93,7 +93,6 @@ class Review:
                 "more": len(free) - len(dealt),
                 "with_others": len(rows) - len(free),
                 "others": sorted(hand.author for hand in others if hand.regions),
-                "category": None if place == NONE else cards.category(place),
             }
 
     def save(self, act: Act) -> dict[str, Any]:
@@ -163,12 +162,17 @@ def _matching(cards: Cards, wanted: PageRequest) -> np.ndarray:
         rows = rows[answers.status[rows] == STATUSES.index(wanted.answer)]
     if wanted.category:
         place = reviews.place_of(wanted.category.name, wanted.category.description)
-        rows = rows[((snapshot.given == place) | (answers.label == place) | (reviews.labels == place))[rows]]
+        otherwise = ((snapshot.given == place) | (reviews.labels == place)) & (not wanted.sheet)
+        rows = rows[((answers.label == place) | otherwise)[rows]]
     return rows
 
 
-def _sheet(cards: Cards, wanted: PageRequest) -> tuple[np.ndarray, int]:
-    state = cards.state
-    place = wanted.category and state.reviews.place_of(wanted.category.name, wanted.category.description)
-    place, rows = state.answers.sheet(place, len(state.snapshot))
-    return np.array(rows, int), place
+def _sheet(cards: Cards, rows: np.ndarray, count: int) -> list[int]:
+    """Some of `rows`, all of the class that is suggested most for those that are not proved yet."""
+    answers, among = cards.state.answers, np.zeros(len(cards.state.snapshot), bool)
+    among[rows] = True
+    suggested = rows[answers.label[rows] != NONE]
+    places, of_rows = np.unique(answers.label[suggested], return_inverse=True)
+    unproved = np.bincount(of_rows, ~answers.proved()[suggested])
+    sheets = (answers.sheet(place, count, among) for place in places[np.argsort(-unproved, kind="stable")].tolist())
+    return next(filter(None, sheets), [])

@@ -59,7 +59,7 @@ export function createSheet(session, pictures, picker, onClose) {
     const reply = await session.ask({ sheet: true, category: wanted, passed: [...odd.keys(), ...unsaved], count: SIZE });
     if (ticket !== own || (failed = !reply)) return;
     if (!reply.dealt.length && wanted && orAnother) return load(null);
-    show(reply.dealt, reply.category);
+    show(reply.dealt, reply.dealt[0]?.suggested ?? wanted);
   }
 
   function acceptRest() {
