@@ -77,7 +77,7 @@ def test_every_key_and_the_export_behind_an_api_key(page, audit):
         page.get_by_role("button", name="Export").first.click()
         with page.expect_download() as download:
             page.get_by_role("button", name="Download").first.click()
-        assert download.value.suggested_filename.endswith(".zip")
+        assert download.value.suggested_filename.endswith(".jsonl")
     assert not [url for url in urls if "horse" in url]
 
 
@@ -117,9 +117,9 @@ def test_a_hung_server_is_noticed_and_the_page_recovers(page, audit):
             press(page, "a")
         page.clock.run_for(5000)
         expect(page.locator(".banner")).to_contain_text("1 decision not saved. The server does not answer.")
-        page.unroute("**/pictures/*")
         hung[0].continue_()
         saved(page)
+        page.unroute("**/pictures/*")
         page.clock.run_for(3000)
         expect(page.locator(".card img")).to_have_count(24)
         expect(page.locator(".banner")).to_be_hidden()

@@ -2,7 +2,7 @@
 
 import { cardText, detail, keyed, named, outcome, place } from "./cards.js";
 import { button, count, field, fill, h, loadingLine, select } from "./dom.js";
-import { exportPanel } from "./export.js";
+import { exportHelp } from "./export.js";
 import { createNotices, fillIfChanged } from "./notices.js";
 import { createPicker } from "./picker.js";
 import { createPictures } from "./pictures.js";
@@ -163,7 +163,7 @@ export async function reviewScreen(id, signal) {
     fill(exported, loadingLine());
     exporting.showModal();
     await outbox.flush();
-    fill(exported, exportPanel(session.base));
+    fill(exported, exportHelp(session.base, session.run, outbox.flush));
   }
 
   function commands() {
