@@ -8,7 +8,7 @@ from reground.learning.panel import Hidden, Panel
 from reground.learning.rows import NO_CLASS, Rows
 from reground.learning.shortlists import Shortlists
 from reground.learning.space import Space
-from reground.learning.testimony import FEATURES, NAMES, VLM, Testimony
+from reground.learning.testimony import FEATURES, Testimony
 from reground.learning.weighing import Trust, doubt, weigh
 from reground_core.encoders.protocol import CONTRASTIVE
 
@@ -135,22 +135,21 @@ class Learner:
         return shares @ np.log(np.maximum(lists.distances, 1e-6)) / shares.sum()
 
     def _conclude(self, lists: Shortlists, given: np.ndarray) -> Predictions:
-        testimony, weights = lists.testimony, self.trust.weights
-        logits, taught = testimony.logits(weights), testimony.support > 0
-        familiar = np.ones((len(logits), 1))
+        testimony, trust = lists.testimony, self.trust
+        taught = testimony.support > 0
+        familiar = np.ones((len(taught), 1))
         if self._usual:
             high, spread = self._usual
             familiar[:, 0] = (1 - np.tanh(2 * ((self._strangeness(lists) - high) / spread - 1.5))) / 2
-        learnt = lists.shares(logits)
-        by_name = lists.shares(testimony.names + weights[VLM] * testimony.lifts + testimony.barred())
-        probabilities = familiar * learnt + (1 - familiar) * np.where(taught, STRANGER * learnt, by_name)
+        learnt, by_words = (lists.shares(testimony.logits(weights)) for weights in (trust.weights, trust.by_words))
+        probabilities = familiar * learnt + (1 - familiar) * np.where(taught, STRANGER * learnt, by_words)
 
         doubts = np.full(len(given), np.nan)
         if (audited := given != NO_CLASS).any():
-            # The features cannot speak against a class that they have hardly seen: it draws level with their best.
-            by_look = logits - weights[NAMES] * testimony.names - weights[VLM] * testimony.lifts
-            logits[:, 0] += (by_look.max(1) - by_look[:, 0]) / (1 + testimony.support[:, 0] ** 2)
-            doubts[audited] = doubt(lists.shares(logits)[audited, 0], self.trust.wrong, self.classes)
-        order = np.arange(len(logits))[:, None], np.argsort(-probabilities, 1)
+            # The features cannot speak against a class that they have hardly seen, so words must.
+            rarity = 1 / (1 + testimony.support[audited, 0] ** 2)
+            right = by_words[audited, 0] ** rarity * learnt[audited, 0] ** (1 - rarity)
+            doubts[audited] = doubt(right, trust.wrong, self.classes)
+        order = np.arange(len(taught))[:, None], np.argsort(-probabilities, 1)
         strange = (familiar[:, 0] < 0.5) & taught[order][:, 0]
         return Predictions(testimony.classes[order], probabilities[order], strange, doubts)

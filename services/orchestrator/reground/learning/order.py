@@ -15,11 +15,11 @@ DOUBTFUL_EVERY = 12
 
 def mix_in_checks(proof: Proof, order: np.ndarray) -> np.ndarray:
     """The open regions of `order`, with the checks that are due brought to the front among a few doubtful ones."""
-    doubtful = proof.doubtful()
-    rest = order[~np.isin(order, proof.due)]
-    rest = rest[np.argsort(~doubtful[rest], kind="stable")]
-    gaps = np.arange(DOUBTFUL_EVERY - 1, len(proof.due), DOUBTFUL_EVERY - 1)[: doubtful[rest].sum()]
-    return np.concatenate([np.insert(proof.due, gaps, rest[: len(gaps)]), rest[len(gaps) :]])
+    doubtful, due = order[proof.doubtful()[order]], proof.due
+    gaps = np.arange(DOUBTFUL_EVERY - 1, len(due), DOUBTFUL_EVERY - 1)[: len(doubtful)]
+    # In its random order the rest of the batch adds to the check. In any other, it only makes the batch smaller.
+    later = doubtful[len(gaps) :], proof.checks[len(due) :], order[proof.exportable[order]]
+    return np.concatenate([np.insert(due, gaps, doubtful[: len(gaps)]), *later])
 
 
 def most_teaching(learner: Learner, rows: np.ndarray, count: int) -> list[int]:

@@ -16,6 +16,8 @@ import numpy as np
 RISK = 0.05
 # The mixture: error rates as shares of the tolerated one, and their weights. It sets the length of a check only.
 MIXTURE = ((0.06, 0.7), (0.25, 0.2), (0.55, 0.1))
+# No check is planned that is longer than this many times the regions that may hold one error.
+LONGEST_CHECK = 50
 
 
 class Outcome(IntEnum):
@@ -80,14 +82,14 @@ def judge(outcomes: np.ndarray, precision: float, failures: int = 0, proved_at: 
         return Verdict(checked, wrong, tally, proved=False, needed=tally.left, hopeless=True)
     if any(ruled_out(claim.too_many(precision)) for claim in (proved_at, tally) if claim):
         return Verdict(checked, wrong, tally, proved=True, needed=0, hopeless=False)
-    needed = test.needed(checked, wrong, tally)
+    needed = test.needed(present, tally)
     afresh = checks_needed(tally.left, precision, failures + 1)
     return Verdict(checked, wrong, tally, proved=False, needed=needed, hopeless=needed > afresh or needed >= tally.left)
 
 
 def checks_needed(size: int, precision: float, failures: int = 0) -> int:
     """For a batch in which no check finds an error."""
-    return _Test(size, precision, risk_of_attempt(failures)).needed(0, 0, Tally(0, size))
+    return _Test(size, precision, risk_of_attempt(failures)).needed(np.full(size, Outcome.OPEN), Tally(0, size))
 
 
 @dataclass(frozen=True)
@@ -108,10 +110,16 @@ class _Test:
         logs = (math.log(weight) + wrong * math.log(rate) + right * math.log1p(-rate) for rate, weight in rates)
         return sum(math.exp(min(log - null, 100)) for log in logs) >= 1 / self.risk
 
-    def needed(self, checked: int, wrong: int, tally: Tally) -> int:
-        for more in range(1, tally.left):
-            if self.rules_out(Tally(tally.wrong, tally.left - more).too_many(self.precision), checked + more, wrong):
+    def needed(self, outcomes: np.ndarray, tally: Tally) -> int:
+        """Regions further down the order that are decided already count once the check has come to them."""
+        wrong, more, left = 0, 0, tally.left
+        for checked, outcome in enumerate(outcomes.tolist(), 1):
+            wrong, more = wrong + (outcome == Outcome.WRONG), more + (outcome >= Outcome.OPEN)
+            left -= outcome == Outcome.OPEN
+            if more and self.rules_out(Tally(tally.wrong, left).too_many(self.precision), checked, wrong):
                 return more
+            if more > LONGEST_CHECK / (1 - self.precision):
+                break
         return tally.left
 
 

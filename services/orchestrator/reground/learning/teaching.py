@@ -31,7 +31,7 @@ REMEMBERED = 8
 
 def may_skip_vlm(method: Method) -> bool:
     """The papers' methods are the VLM's own answers, and an oracle's study needs every round."""
-    return method.ranks and not method.has_oracle and hasattr(method, "is_contrastive")
+    return method.ranks and not method.has_oracle
 
 
 def example_learner(examples: Examples, vocabulary: Vocabulary, names: np.ndarray) -> Learner:

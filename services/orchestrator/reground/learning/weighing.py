@@ -11,36 +11,45 @@ FEATURES_AT_FIRST = 10.0
 # The standard deviations of those first guesses.
 SPREAD_OF_NAMES, SPREAD_OF_VLM, SPREAD_OF_FEATURES = 0.5, 0.3, 4.0
 # The share of wrong labels is guessed as though this many of that many had been found wrong.
-WRONG_AT_FIRST = (0.5, 30)
+WRONG_AT_FIRST = (1, 25)
 
 
 @dataclass(frozen=True)
 class Trust:
     weights: np.ndarray
     """Of the names, the VLM, and each feature."""
+    by_words: np.ndarray
+    """The same where the features have no say, as for a class without labels."""
     wrong: float
     """The share of the labels that are estimated to be wrong."""
 
     @classmethod
     def at_first(cls, features: int) -> "Trust":
         weights = np.array([1, 1, *[FEATURES_AT_FIRST / features] * features], np.float32)
-        return cls(weights, WRONG_AT_FIRST[0] / WRONG_AT_FIRST[1])
+        return cls(weights, weights * (np.arange(len(weights)) < FEATURES.start), WRONG_AT_FIRST[0] / WRONG_AT_FIRST[1])
 
 
 def weigh(held_out: Testimony, classes: int) -> Trust:
-    """The likeliest weights, given that some labels are wrong. Each row's first class is its label."""
-    witnesses = held_out.witnesses().astype(float)
+    """Each row's first class is its label."""
+    witnesses, first = held_out.witnesses().astype(float), Trust.at_first(len(held_out.scores))
     # A label that is alone in its class says nothing about the features.
     witnesses[FEATURES, held_out.support[:, 0] == 0] = 0
-    barred = held_out.barred()
+    weights, wrong = _likeliest(witnesses, held_out, first.weights, classes)
+    by_words, _ = _likeliest(witnesses[: FEATURES.start], held_out, first.weights[: FEATURES.start], classes, wrong)
+    return Trust(weights, np.pad(by_words, (0, len(held_out.scores))), wrong)
+
+
+def _likeliest(
+    witnesses: np.ndarray, held_out: Testimony, guess: np.ndarray, classes: int, known_wrong: float | None = None
+) -> tuple[np.ndarray, float]:
+    """The weights, and the share of wrong labels, by expectation maximisation."""
+    barred, guess, features = held_out.barred(), guess.astype(float), len(witnesses[FEATURES])
     barred[:, 0] = 0
-    features = len(held_out.scores)
-    guess = Trust.at_first(features).weights.astype(float)
     firmness = np.array([SPREAD_OF_NAMES, SPREAD_OF_VLM, *[SPREAD_OF_FEATURES] * features]) ** -2.0
     # A common class counts for less than its numbers, or it alone would choose the weights.
     shares = np.bincount(held_out.classes[:, 0])[held_out.classes[:, 0]] ** -0.5
     shares /= shares.mean()
-    weights, wrong = guess.copy(), Trust.at_first(features).wrong
+    weights, wrong = guess.copy(), known_wrong or WRONG_AT_FIRST[0] / WRONG_AT_FIRST[1]
 
     def loss(weights: np.ndarray, counted: np.ndarray) -> float:
         right = softmax(np.tensordot(weights, witnesses, 1) + barred)[:, 0]
@@ -51,7 +60,7 @@ def weigh(held_out: Testimony, classes: int) -> Trust:
         guess[VLM] = min(weights[NAMES], 1)
         probabilities = softmax(np.tensordot(weights, witnesses, 1) + barred)
         doubts = doubt(probabilities[:, 0], wrong, classes)
-        wrong = min((doubts.sum() + WRONG_AT_FIRST[0]) / (len(doubts) + WRONG_AT_FIRST[1]), 0.3)
+        wrong = known_wrong or min((doubts.sum() + WRONG_AT_FIRST[0]) / (len(doubts) + WRONG_AT_FIRST[1]), 0.3)
         counted = shares * (1 - doubts)
         # One step of Newton's method on the labels that are believed, with no weight below 0.
         centred = witnesses - np.einsum("wnk,nk->wn", witnesses, probabilities)[..., None]
@@ -67,7 +76,7 @@ def weigh(held_out: Testimony, classes: int) -> Trust:
         weights = np.maximum(weights + step, 0)
         if np.abs(step).max() < 0.01:
             break
-    return Trust(weights.astype(np.float32), float(wrong))
+    return weights.astype(np.float32), float(wrong)
 
 
 def doubt(probability: np.ndarray, wrong: float, classes: int) -> np.ndarray:
