@@ -17,7 +17,7 @@ from reground_core.settings import Settings
 from reground_core.views import BLANK, View
 from reground_core.vlm import Prompt, Sampling
 from reground_core.vlm.backends import Backends
-from reground_core.vlm.local import kernels
+from reground_core.vlm.local import attention
 from reground_core.vlm.local.runner import PlainRunner, TreeRunner
 from tests import tiny
 
@@ -117,18 +117,12 @@ async def test_trie_scores_equal_plain_passes_with_real_weights():
     assert scored.logprobs == pytest.approx([reference.score(prompt, name) for name in names], abs=5e-3)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_the_kernels_give_the_towers_own_features_and_gradients(smol, dtype):
-    load = transformers.AutoModelForImageTextToText.from_pretrained
-    plain, tuned = (load(smol, dtype=dtype).requires_grad_(False) for _ in range(2))
-    kernels.install(tuned)
-    pixels = torch.randn(1, 3, 64, 64, generator=torch.Generator().manual_seed(0)).to(plain.dtype)
-    close = {"rtol": 0.05, "atol": 0.05} if dtype == "bfloat16" else {}
-    for traced in (False, True):
-        pixels.requires_grad_(traced)
-        features = [model.model.vision_model(pixels).last_hidden_state for model in (plain, tuned)]
-        torch.testing.assert_close(*features, **close)
-    torch.testing.assert_close(*(torch.autograd.grad(each[0, 0, 0], pixels) for each in features), **close)
+def test_the_faster_attention_gives_the_towers_own_features(smol):
+    tower = transformers.AutoModelForImageTextToText.from_pretrained(smol, dtype="bfloat16").model.vision_model
+    pixels = torch.randn(1, 3, 64, 64, generator=torch.Generator().manual_seed(0)).bfloat16()
+    plain = tower(pixels).last_hidden_state
+    tower.config._attn_implementation = attention.VISION_ATTENTION
+    torch.testing.assert_close(tower(pixels).last_hidden_state, plain, rtol=0.05, atol=0.05)
 
 
 async def test_pruning_keeps_the_likeliest_names_exact(smol):
@@ -141,7 +135,7 @@ async def test_pruning_keeps_the_likeliest_names_exact(smol):
 
 
 async def test_roles_share_vision_passes_and_prefixes(smol):
-    backends = Backends(Settings(model=smol))
+    backends = Backends(Settings(model=smol, dtype="float32"))
     agent, verifier, passes, tokens = backends.open("agent"), backends.open("verifier"), [], []
 
     def watch(engine):

@@ -13,7 +13,7 @@ from reground_core.hub import loading
 from reground_core.settings import Settings
 from reground_core.vlm import Generated, Scored
 from reground_core.vlm.chat import ChatFormat
-from reground_core.vlm.local import kernels
+from reground_core.vlm.local import attention, quantized
 from reground_core.vlm.local.decoder import Decoder
 from reground_core.vlm.local.jobs import Generate, Score
 from reground_core.vlm.local.runner import PlainRunner, TreeRunner
@@ -29,14 +29,19 @@ class Engine:
         head = self.chat.head() if Decoder.fits(model) else None
         self.runner = TreeRunner(model, self.chat, head, cache_bytes) if head else PlainRunner(model, self.chat)
         self._lora: list[Any] = []
-        kernels.install(model)
+        attention.install(model)
 
     @classmethod
     def load(cls, folder: Path, revision: str, settings: Settings, adapter: str | None = None) -> "Engine":
         with loading(revision.partition("@")[0]):
             options = {"trust_remote_code": settings.trust_remote_code}
             device, dtype = placement(settings.device, settings.dtype)
-            model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=dtype, **options)
+            config = transformers.AutoConfig.from_pretrained(folder, **options)
+            eight_bits = settings.dtype is None and quantized.pays(config, device, dtype)
+            load = transformers.AutoModelForImageTextToText.from_pretrained
+            model = load(folder, dtype="auto" if eight_bits else dtype, **options)
+            if eight_bits:
+                quantized.install(model, folder, revision, settings.cache_dir)
             processor = transformers.AutoProcessor.from_pretrained(folder, **options)
             engine = cls(model.to(device), processor, revision, settings.cache_megabytes * 10**6)
         if adapter:
@@ -52,6 +57,10 @@ class Engine:
         self._lora = [module for module in self.model.modules() if isinstance(module, BaseTunerLayer)]
         if set(self._lora) - set(self.model.get_decoder().modules()):
             raise ModelError(f"the adapter {folder} changes the vision tower: merge it, and use it as verifier model")
+        for layer in self._lora:
+            # PEFT gives an adapter the format of the stored weights, which in 8 bits is not the one computed in.
+            for part in set(layer.children()) - {layer.base_layer}:
+                part.to(self.model.dtype)
 
     def switch_adapter(self, on: bool) -> None:
         for layer in self._lora:
