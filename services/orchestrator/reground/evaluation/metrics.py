@@ -7,6 +7,7 @@ import numpy as np
 
 from reground.evaluation.bootstrap import Bootstrap, Estimate
 from reground.evaluation.table import NONE, Table
+from reground.runs.suspicion import SUSPECT
 
 # COCO's sizes, by area in pixels.
 SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
@@ -71,7 +72,7 @@ def estimates(table: Table, draws: Bootstrap) -> dict[str, Estimate]:
         }
     found = {"verified_share": draws.share(table["verified"])}
     if table.settings.kind == "audit":
-        found["agreement"] = draws.share(right)
+        found["agreement"] = draws.share(right, table["listed"])
     if table.settings.kind != "evaluate":
         return found
     bins = (table["confidence"] * CONFIDENCE_BINS).astype(int).clip(0, CONFIDENCE_BINS - 1)
@@ -102,6 +103,8 @@ def compare(first: Table, second: Table) -> dict[str, Any] | None:
 def confusions(table: Table) -> list[dict[str, Any]]:
     given, answer = table["given"], table["answer"]
     wrong = (given != answer) & (given != NONE) & (answer != NONE)
+    if table.settings.kind == "audit":
+        wrong &= table["doubt"] > SUSPECT
     counts = Counter(zip(given[wrong].tolist(), answer[wrong].tolist(), strict=True))
     return [
         {"given": table.names[one], "answer": table.names[other], "regions": count}

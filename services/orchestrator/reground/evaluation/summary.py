@@ -1,6 +1,7 @@
 """`summary.json`, `suspects.csv` and `problems.txt`. All can be made again from the stored results."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
@@ -8,20 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from reground.evaluation.answer_table import answer_table
 from reground.evaluation.metrics import confusions, measure
+from reground.evaluation.scope import LISTED, scope
 from reground.evaluation.table import NONE, Table
+from reground.runs.index import COUNTS, FAILED
 from reground.runs.planning import computed
 from reground.runs.run import Run, RunState
 from reground.runs.settings import short_hash
 from reground.runs.spreadsheets import to_csv
+from reground.runs.suspicion import SUSPECT
 from reground_core.errors import InputError
 from reground_core.files import read_text, write_atomically
 
-LISTED_ERRORS = 10
-COUNTS = ("calls", "input_tokens", "output_tokens", "replies", "unparsed_replies", "unparsed_verdicts")
-
 
 def tabulate(*seeds: RunState) -> Table:
+    if not seeds[0].snapshot.settings.is_experiment:
+        return answer_table(seeds[0])
     snapshot, results = seeds[0].snapshot, chain.from_iterable(state.results() for state in seeds)
     return Table.of(snapshot.settings, results, len(seeds), snapshot.contents.annotations_sha256)
 
@@ -40,13 +44,14 @@ def summarise(*seeds: RunState, table: Table | None = None) -> dict[str, Any]:
         "regions": len(table),
         "computed": sum(computed(seed.snapshot) for seed in seeds),
         "failed": table.statuses["failed"],
-        "left_out": snapshot.contents.left_out,
+        "retryable": int(((snapshot.stored["status"] == FAILED) & snapshot.stored["computed"]).sum()),
+        **scope(settings.selection.limit, snapshot.contents.left_out, snapshot.contents.problems, _unlisted(state)),
         "problems": len(state.problems()),
         "seconds": _covered([(file.started, file.seconds) for seed in seeds for file in seed.snapshot.index.files]),
         "shares_rounds": settings.shares_rounds,
         **dict.fromkeys(("accuracy", "macro_accuracy", "accuracy_by_round")),
         "statuses": dict(table.statuses),
-        "errors": dict(table.errors.most_common(LISTED_ERRORS)),
+        "errors": dict(table.errors.most_common(LISTED)),
     }
     if settings.setup:
         summary |= {
@@ -55,16 +60,31 @@ def summarise(*seeds: RunState, table: Table | None = None) -> dict[str, Any]:
             "feedback_source": settings.setup.method.feedback,
         }
         summary |= {name: table.counts[name] for name in COUNTS} | state.answers.figures()
+    if not settings.is_experiment:
+        stranded = state.reviews.problems()
+        summary |= {
+            "decided": int(table["decided"].sum()),
+            "stranded": len(stranded),
+            "first_stranded": stranded[:LISTED],
+            "dataset_trouble": snapshot.trouble,
+        }
     if settings.kind == "audit":
-        summary |= {"suspects": int((table["doubt"] > 0.5).sum()), "confusions": confusions(table)}
+        suspect = table["doubt"] > SUSPECT
+        summary |= {
+            "checked": int(np.isfinite(table["doubt"]).sum()),
+            "suspects": int(suspect.sum()),
+            "open_suspects": int((suspect & ~table["decided"]).sum()),
+            "confusions": confusions(table),
+        }
     return summary | measure(table)
 
 
 def write_summary(run: Run) -> dict[str, Any]:
-    """Where nothing has changed since it was last written, no result is read."""
+    """Where nothing has changed since it was last written, nothing is worked out again."""
     state, folder = run.state, run.folder
     snapshot = state.snapshot
-    basis = short_hash(run.settings, snapshot.contents.signature, len(snapshot.index.files), len(state.reviews.events))
+    sizes = len(snapshot.index.files), len(state.reviews.events)
+    basis = short_hash(run.settings, snapshot.contents.signature, snapshot.trouble, *sizes)
     summary: dict[str, Any] = {}
     with suppress(InputError, ValueError, TypeError):
         summary = dict(json.loads(read_text(folder / "summary.json"))) | {"computed": computed(snapshot)}
@@ -79,6 +99,15 @@ def write_summary(run: Run) -> dict[str, Any]:
         (folder / "problems.txt").unlink(missing_ok=True)
     write_atomically(folder / "summary.json", json.dumps(summary, indent=1, allow_nan=False))
     return summary
+
+
+def _unlisted(state: RunState) -> Counter[str]:
+    contents, unlisted = state.snapshot.contents, Counter[str]()
+    if contents.classes and state.snapshot.settings.vocabulary:
+        for category, count in Counter(contents.given).items():
+            if category != NONE and state.snapshot.places[category] is None:
+                unlisted[contents.classes[category].name] += count
+    return unlisted
 
 
 def _covered(spans: Sequence[tuple[float, float]]) -> float:

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from reground.runs.index import COUNTS, counts
 from reground.runs.records import ImageResult, PhraseRecord, RegionRecord
 from reground.runs.settings import RunSettings
 
@@ -58,6 +59,7 @@ class Table:
 
     @classmethod
     def of(cls, settings: RunSettings, results: Iterable[ImageResult], seeds: int = 1, annotations: str = "") -> Self:
+        """An experiment's, which takes every round of every result."""
         table = cls(
             settings,
             annotations,
@@ -102,7 +104,6 @@ class Table:
             "area": record.area,
             "confidence": record.confidence,
             "verified": record.status == "verified",
-            "doubt": _doubt(record),
         }
         for round in range(self.rounds + 1):
             # The last entry is the final answer, even where there was only round 0.
@@ -120,14 +121,7 @@ class Table:
                 ("tn", (False, False)),
             ):
                 row[prefix + name] = cells[cell]
-        counts = self.counts
-        for turn in record.rounds:
-            counts["calls"] += turn.usage.calls
-            counts["input_tokens"] += turn.usage.input_tokens
-            counts["output_tokens"] += turn.usage.output_tokens
-            counts["replies"] += len(turn.replies)
-            counts["unparsed_replies"] += turn.unparsed
-            counts["unparsed_verdicts"] += sum(check.yes is None for check in turn.checks)
+        self.counts.update(dict(zip(COUNTS, counts(record), strict=True)))
         return row
 
     def _signals(self, record: RegionRecord) -> Iterator[tuple[int | None, bool]]:
@@ -139,13 +133,6 @@ class Table:
         for turn in record.rounds:
             for check in turn.checks:
                 yield check.category, check.yes is not None and check.yes > 0.5
-
-
-def _doubt(record: RegionRecord) -> float:
-    """A label that is missing is surely wrong. One that could not be checked has no score."""
-    if record.doubt is not None:
-        return record.doubt
-    return 1 if record.given is None and record.status != "failed" else np.nan
 
 
 def _phrase_row(record: PhraseRecord, image: ImageResult | None) -> dict[str, float]:

@@ -10,8 +10,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from reground.evaluation.reports.study import Study
-from reground.evaluation.table import Table
+from reground.evaluation.table import NONE, Table
 from reground.runs.records import PhraseRecord, RegionRecord
+from reground.runs.suspicion import SUSPECT
 from reground_core.errors import InputError
 from reground_core.images import Photo
 from reground_core.marks import Mark
@@ -31,6 +32,8 @@ class Example:
     overview: str
     """A data URL, as are the `views`."""
     views: dict[ViewKind, str]
+    suggested: str | None = None
+    decision: str | None = None
 
 
 def examples(study: Study) -> Iterator[Example]:
@@ -47,7 +50,8 @@ def examples(study: Study) -> Iterator[Example]:
             free[row] = False
             # A picture that has gone takes nothing from the figures.
             with suppress(InputError):
-                yield _example(why, study, int(rows_in_run[row]))
+                suggested = table.names[at] if len(table["answer"]) and (at := table["answer"][row]) != NONE else None
+                yield _example(why, study, int(rows_in_run[row]), suggested)
 
 
 def _kinds(table: Table) -> Iterator[tuple[str, np.ndarray, int]]:
@@ -56,12 +60,15 @@ def _kinds(table: Table) -> Iterator[tuple[str, np.ndarray, int]]:
     if table.settings.kind == "pointing":
         yield from ((why, shuffled[fits[shuffled]], IN_A_LIST) for why, fits in (("hit", right), ("miss", ~right)))
         return
-    first, verified = table["right 0"] > 0, table["verified"] > 0
+    verified = table["verified"] > 0
     kinds = {"verified": verified, "not verified": ~verified}
     if table.settings.kind == "audit":
-        yield "among the likeliest errors", np.argsort(-table["doubt"], kind="stable"), IN_A_LIST
-        kinds = {"label confirmed": verified & right}
+        likeliest = np.argsort(-table["doubt"], kind="stable")
+        suspect = (table["doubt"] > SUSPECT) & ~table["decided"]
+        yield "among the likeliest errors", likeliest[suspect[likeliest]], IN_A_LIST
+        kinds = {"label confirmed": right & ~table["decided"]}
     elif table.settings.kind == "evaluate":
+        first = table["right 0"] > 0
         kinds = {
             "wrong to right": ~first & right,
             "right to wrong": first & ~right,
@@ -72,7 +79,7 @@ def _kinds(table: Table) -> Iterator[tuple[str, np.ndarray, int]]:
     yield from ((why, shuffled[fits[shuffled]], OF_EACH_KIND) for why, fits in kinds.items())
 
 
-def _example(why: str, study: Study, row: int) -> Example:
+def _example(why: str, study: Study, row: int, suggested: str | None) -> Example:
     snapshot = study.state.snapshot
     image, record = int(snapshot.contents.image_of[row]), study.state.answers.record(row)
     photo, name, first = snapshot.photo(image), snapshot.contents.images[image].name, snapshot.contents.starts[image]
@@ -91,7 +98,9 @@ def _example(why: str, study: Study, row: int) -> Example:
     }
     views = {kind: _url(View(photo, kind, shapes[place], marks, alpha).render(SIDE)) for kind in kinds}
     overview = View(photo, "som", marks=(Mark(text=str(place + 1), shape=shapes[place]),), alpha=0.3).render(SIDE)
-    return Example(why, name, record, _url(overview), views)
+    review = study.state.reviews.describe(row) or {}
+    decision = "not an object" if review.get("action") == "remove" else review.get("label")
+    return Example(why, name, record, _url(overview), views, suggested, decision)
 
 
 def _pointed(photo: Photo, record: PhraseRecord) -> Image.Image:

@@ -1,9 +1,8 @@
 """A summary's figures as text, for the terminal and the page alike."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
-Summary = Mapping[str, Any]
+from reground.evaluation.reports.findings import Summary, caveats
 
 CORRELATIONS = {
     "self_consistency": "self-consistency",
@@ -21,6 +20,21 @@ NAMES = {
     "verified_share": "verified",
     "verified_precision": "right when verified",
     "calibration_error": "calibration error",
+}
+
+MEANINGS = {
+    "failed": "Regions with no answer, such as those of a damaged image.",
+    "suspects (score over 0.5)": "Labels that are more likely wrong than right, or missing.",
+    "decided by people": "Regions that were named or removed in review.",
+    "accuracy": "The share of regions whose answer is the dataset's label. Failed regions count as wrong.",
+    "macro accuracy": "The mean of the classes' accuracies.",
+    "gain over round 0": "The points of accuracy that feedback added.",
+    "agrees with the given label": "Of the labels in the class list, those that are the best answer and no suspect.",
+    "verified": "The share of answers that the verifier accepted with enough confidence.",
+    "right when verified": "The accuracy of the verified answers.",
+    "calibration error": "The mean gap between confidence and accuracy.",
+    "feedback F1 in round 0": "How well the first verdict tells right answers from wrong ones.",
+    "calls a region": "Questions to the vision-language model.",
 }
 
 
@@ -43,15 +57,14 @@ def rows(summaries: Mapping[str, Summary], paired: Mapping[str, Summary | None] 
 
 
 def warnings(summaries: Mapping[str, Summary]) -> Iterator[str]:
+    """Of several runs, each line starts with its run's name."""
     for name, summary in summaries.items():
-        if not summary["complete"]:
-            yield f"{name} is not finished: its figures are of the {summary['images']:,} images done so far."
-        for error, count in list(summary["errors"].items())[:3]:
-            yield f"{name}: {count:,} failed: {error}"
+        yield from (f"{name}: {line}" if len(summaries) > 1 else line for line in caveats(summary))
+    guessed = (name for name, own in summaries.items() if own.get("feedback_source") == "verifier")
     if names := [
-        name for name, s in summaries.items() if s.get("feedback_source") == "verifier" and not s["calibrated"]
+        name for name in guessed if summaries[name]["kind"] == "evaluate" and not summaries[name]["calibrated"]
     ]:
-        yield f"No threshold was calibrated for the model and method of {', '.join(names)}: see `reground calibrate`."
+        yield f"No threshold was calibrated for the model and classes of {', '.join(names)}: see `reground calibrate`."
 
 
 def _cells(summary: Summary, paired: Summary | None) -> Iterator[tuple[str, str]]:
@@ -61,6 +74,7 @@ def _cells(summary: Summary, paired: Summary | None) -> Iterator[tuple[str, str]
     yield "seeds, pooled", str(seeds) if seeds > 1 else ""
     yield "failed", f"{summary['failed']:,}"
     yield "suspects (score over 0.5)", f"{summary['suspects']:,}" if "suspects" in summary else ""
+    yield "decided by people", f"{summary['decided']:,}" if summary.get("decided") else ""
     yield from ((title, rate(summary, name)) for name, title in NAMES.items())
     by_round = summary["accuracy_by_round"] or ()
     yield "accuracy by round", " ".join(f"{x * 100:.1f}" for x in by_round) if regions and len(by_round) > 1 else ""

@@ -1,15 +1,20 @@
 """One HTML page that loads nothing from elsewhere and runs no script."""
 
+import shlex
 from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from reground.evaluation.reports import charts, figures
+from reground.evaluation.reports import charts, figures, findings
 from reground.evaluation.reports.examples import examples
 from reground.evaluation.reports.study import Study
 
+MARKS = b"<title>Reground: ", b"<h1>Reground report</h1>"
+"""Every report has these, by which it is known as one."""
 
-def render_page(studies: Sequence[Study]) -> str:
+
+def render_page(studies: Sequence[Study], served: bool = False) -> str:
+    """A report that is `served` points to the page's buttons, and any other to commands."""
     environment = Environment(
         loader=PackageLoader("reground.evaluation.reports", ""),
         autoescape=True,
@@ -22,6 +27,11 @@ def render_page(studies: Sequence[Study]) -> str:
         studies=studies,
         rows=figures.rows(summaries, {study.name: study.paired for study in studies}),
         warnings=list(figures.warnings(summaries)),
+        meanings=figures.MEANINGS,
+        found=findings.found,
+        next_step=lambda study: findings.next_step(
+            study.summary, None if served else shlex.quote(str(study.run.folder))
+        ),
         charts=list(charts.charts(list(summaries.values()))),
         plot=charts,
         zip=zip,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reground.evaluation.grid import INDEX, open_grid
 from reground.evaluation.metrics import compare
-from reground.evaluation.reports.figures import Summary
+from reground.evaluation.reports.findings import Summary
 from reground.evaluation.summary import summarise, tabulate
 from reground.evaluation.table import Table
 from reground.runs import Run
@@ -34,18 +34,22 @@ class Study:
 
 
 def study(
-    folders: Sequence[Path], pictures: bool = True, dataset: Path | None = None, images: Path | None = None
+    folders: Sequence[Path],
+    pictures: bool = True,
+    dataset: Path | None = None,
+    images: Path | None = None,
+    name: str | None = None,
 ) -> list[Study]:
-    """`dataset` and `images` say where the data has moved to."""
+    """`dataset` and `images` say where the data has moved to. Without a `name`, a run goes by its folder's."""
     studies: list[Study] = []
     unique = Unique()
-    for name, members in _groups(folders):
+    for own, members in _groups(folders):
         runs = [Run.open(folder, dataset, images) for folder in members]
         states = [run.state for run in runs]
         table = tabulate(*states)
         paired = compare(studies[0].table, table) if studies else None
         summary = summarise(*states, table=table)
-        studies.append(Study(unique(name), runs[0], table, summary, paired, pictures and _opens(states[0])))
+        studies.append(Study(unique(name or own), runs[0], table, summary, paired, pictures and _opens(states[0])))
     if not studies:
         raise InputError("the grid has no runs yet")
     return studies

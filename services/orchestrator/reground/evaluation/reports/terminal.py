@@ -7,7 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from reground.evaluation.reports.figures import Summary, rate, rows, warnings
+from reground.evaluation.reports.figures import rate, rows, warnings
+from reground.evaluation.reports.findings import Summary, found
 
 COLUMN_WIDTH = 26
 
@@ -26,6 +27,9 @@ def print_summaries(summaries: Mapping[str, Summary], paired: Mapping[str, Summa
             if any(cells[part]):
                 table.add_row(title, *cells[part])
         Console().print(table)
+    for name, summary in summaries.items():
+        if summary["kind"] != "evaluate":
+            Console().print(Text(f"{name}: {found(summary)}" if len(names) > 1 else found(summary)), soft_wrap=True)
     _warn(summaries)
 
 
