@@ -114,7 +114,7 @@ def test_a_calibration_serves_later_runs_of_its_own_method(reground):
     assert "cannot rule out" in reground("calibrate", "known")
     with pytest.raises(InputError, match="is not a calibration"):
         reground("calibrate", "known", "--out", DATASET)
-    later = ("label", DATASET, "--limit", 1, "--calibration", "known/calibration.json")
+    later = ("label", DATASET, "--classes", ",".join(CLASSES), "--limit", 1, "--calibration", "known/calibration.json")
     reground(*later, "--out", "later")
     settings = Run.open(Path("later")).settings
     assert settings.calibrated and settings.threshold == read("known/calibration.json")["threshold"]

@@ -1,15 +1,18 @@
 """`report`, `export` and `calibrate`: what is done with a run. None of them loads a model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from reground.cli.options import SERVER, with_settings
 
 app = typer.Typer()
 
 Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")]
 MovedDataset = Annotated[Path | None, typer.Option(help="Where the run's dataset has moved to.")]
 MovedImages = Annotated[Path | None, typer.Option(metavar="DIR", help="Where its images have moved to.")]
+UNNAMED = "Regions that still have no name: `class` keeps them as one, `drop` or `skip-images` leaves them out."
 
 
 @app.command()
@@ -21,15 +24,17 @@ def report(
     images: MovedImages = None,
 ) -> None:
     """Print the figures of runs or grids, each compared with the first, and write them as one HTML page."""
-    from reground.evaluation.reports.page import render_page
+    from reground.evaluation.reports.page import MARKS, render_page
     from reground.evaluation.reports.study import study
     from reground.evaluation.reports.terminal import print_summaries
+    from reground.replacing import check_replaceable
     from reground_core.errors import InputError
     from reground_core.files import write_atomically
 
     out = out or runs[0] / "report.html"
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out} must end in .html")
+    check_replaceable(out, "a report", *MARKS)
     studies = study(runs, pictures, dataset, images)
     print_summaries({item.name: item.summary for item in studies}, {item.name: item.paired for item in studies})
     if pictures and (lost := [item.name for item in studies if not item.pictures]):
@@ -40,9 +45,17 @@ def report(
 
 
 @app.command()
+@with_settings(SERVER)
 def export(
-    run: Annotated[Path, typer.Argument(help="The run folder.")],
+    given: dict[str, Any],
+    run: Annotated[Path, typer.Argument(help="The run folder; with --server, a job's id.")],
     out: Annotated[Path, typer.Option(help="A new file or folder for the dataset; FILE.jsonl for the result lines.")],
+    format: Annotated[str | None, typer.Option(help="coco, yolo or label-studio. By default the dataset's.")] = None,
+    unnamed: Annotated[str | None, typer.Option(help=UNNAMED)] = None,
+    attributes: Annotated[
+        bool, typer.Option("--attributes", help="Add the doubt and the suggestion to each undecided region.")
+    ] = False,
+    with_images: Annotated[str, typer.Option(help="How a folder gets its images: link, copy or none.")] = "link",
     calibration: Annotated[
         Path | None, typer.Option(help="A file from `reground calibrate`, whose threshold replaces the run's.")
     ] = None,
@@ -56,28 +69,24 @@ def export(
     images: MovedImages = None,
 ) -> None:
     """Write the dataset back with people's decisions and, for `label`, the answers that were checked."""
+    from reground.client import Client
     from reground.runs import Run
+    from reground_core.errors import InputError
+    from reground_core.settings import Settings
 
-    opened = Run.open(run, dataset, images)
-    done = opened.export(out, calibration=calibration, uncalibrated=uncalibrated, replace=replace)
-    if not (answered := opened.state.snapshot.answered).all():
-        typer.echo(f"The run is not finished: {answered.sum():,} of {len(answered):,} regions are done.", err=True)
-    for problem in done.problems:
-        typer.echo(problem, err=True)
-    if done.changes is None:
-        typer.echo(f"Wrote {done.regions['lines']:,} lines to {out}")
-        return
-    origins = {"person": "decided by people", "model": "verified", "given": "as given", "unlabelled": "unlabelled"}
-    typer.echo(f"Wrote {out}: " + ", ".join(f"{done.regions[by]:,} {text}" for by, text in origins.items()))
-    typer.echo(f"Labels changed: {done.changed:,}, listed in {done.changes}")
-    if done.protected:
-        typer.echo(f"{done.protected:,} given labels differ from the model's answers, and were kept: see --replace.")
-    if done.withheld:
-        typer.echo(
-            f"{done.withheld:,} verified answers were not applied, since no threshold was made for these classes.\n"
-            "Review until their precision is proved, or give --calibration, or --uncalibrated to apply them now.",
-            err=True,
-        )
+    options: dict[str, Any] = {"format": format, "unnamed": unnamed, "attributes": attributes}
+    options |= {"with_images": with_images, "uncalibrated": uncalibrated, "replace": replace}
+    # REGROUND_SERVER alone does not take a run on this computer for a job.
+    if (given or not run.exists()) and (settings := Settings.load(**given)).server:
+        if calibration or dataset or images:
+            raise InputError("--calibration, --dataset and --images go with a run folder: leave them out with --server")
+        with Client(settings.server, settings.key) as client:
+            done = client.export(str(run), out, **options)
+    else:
+        done = Run.open(run, dataset, images).export(out, calibration=calibration, **options)
+    typer.echo("\n".join(done.account()))
+    for line in done.caveats():
+        typer.echo(line, err=True)
 
 
 @app.command()
@@ -91,7 +100,7 @@ def calibrate(
         Path | None, typer.Option(metavar="JSON", help="By default calibration.json in the first run.")
     ] = None,
 ) -> None:
-    """Find the threshold for a wanted precision, from evaluations or from reviewed labels."""
+    """Find the threshold for a wanted precision, from evaluations or from runs that were reviewed whole."""
     from reground.evaluation.calibrate import calibrate, save
     from reground.runs import Run
 
@@ -108,6 +117,6 @@ def calibrate(
     ]
     if low < precision and not cautious:
         lines.append(f"These labels cannot rule out a precision under {precision:.1%}: add more, or give --cautious.")
-    if found.known < result.regions:
-        lines.append("The precision holds for the rest only if the reviewed regions are a fair sample of them.")
+    if found.unused:
+        lines.append(f"{found.unused:,} decisions were not used: in a partly reviewed run they are no fair sample.")
     typer.echo("\n".join([*lines, f"Wrote {out}: give it as --calibration to `export` and to later runs."]))

@@ -1,4 +1,4 @@
-"""The threshold that gives a wanted precision, from runs whose labels are known or reviewed."""
+"""The threshold that gives a wanted precision, from runs whose labels are known or were reviewed whole."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,20 +6,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydantic import ValidationError
 from scipy.stats import beta
 
 from reground.calibration import Calibration, Setup
 from reground.evaluation.bootstrap import Bootstrap
 from reground.evaluation.metrics import precision_curve
+from reground.replacing import check_replaceable
 from reground.runs import Run
+from reground.runs.reviews import REMOVED
+from reground.runs.run import RunState
 from reground_core.errors import InputError
-from reground_core.files import read_text, write_atomically
+from reground_core.files import write_atomically
 from reground_core.vocabulary import plain
 
 FEWEST_LABELS = 50
 FEWEST_VERIFIED = 20
-UNKNOWN = -1
+# A run counts as reviewed whole with no more than this share of its accepted answers open. Those count as wrong.
+MOST_OPEN = 0.05
+UNKNOWN, UNFAIR = -1, -2
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Finding:
     verified: int
     """Of the `known` labels, those that reach the threshold. The precision rests on these alone."""
     interval: tuple[float, float]
+    unused: int
+    """Decisions of runs that were reviewed only in part."""
 
 
 def calibrate(runs: Sequence[Run], precision: float, cautious: bool = False) -> Finding:
@@ -37,7 +43,12 @@ def calibrate(runs: Sequence[Run], precision: float, cautious: bool = False) -> 
         raise InputError("the wanted precision is a fraction above 0 and below 1, such as 0.95")
     setup = _one_setup(runs)
     images, confidence, approved, right = np.array(list(_answers(runs)), float).reshape(-1, 4).T
-    known = right != UNKNOWN
+    known, unused = right >= 0, int((right == UNFAIR).sum())
+    if known.sum() < FEWEST_LABELS and unused:
+        raise InputError(
+            f"{unused:,} decisions in a partly reviewed run are no fair sample, since review shows doubtful regions "
+            "first: review a small run (--limit) whole, or go on until review has proved the precision, and export"
+        )
     if known.sum() < FEWEST_LABELS:
         raise InputError(
             f"a calibration takes {FEWEST_LABELS} known or reviewed labels or more, and there are {known.sum()}"
@@ -49,7 +60,7 @@ def calibrate(runs: Sequence[Run], precision: float, cautious: bool = False) -> 
     if usable.sum() < fewest:
         raise InputError(
             f"a precision of {precision:.1%} takes {fewest} labelled answers that the verifier accepted, "
-            f"and there are {usable.sum()}: review more of the confident ones"
+            f"and there are {usable.sum()}: review a larger run"
         )
     reached = np.where(kept >= fewest, _exact(hits, kept)[0] if cautious else hits / kept, 0)
     if reached.max() < precision:
@@ -71,16 +82,12 @@ def calibrate(runs: Sequence[Run], precision: float, cautious: bool = False) -> 
         coverage=verified.mean(),
         regions=len(right),
     )
-    return Finding(calibration, int(known.sum()), int(kept[at]), (float(min(ends)), float(max(ends))))
+    return Finding(calibration, int(known.sum()), int(kept[at]), (float(min(ends)), float(max(ends))), unused)
 
 
 def save(calibration: Calibration, out: Path) -> None:
     """It replaces an earlier calibration, and no other file."""
-    try:
-        if out.exists():
-            Calibration.model_validate_json(read_text(out))
-    except ValidationError:
-        raise InputError(f"{out} exists and is not a calibration: choose another --out") from None
+    check_replaceable(out, "a calibration", b'"setup"', b'"threshold"', b'"precision"', b'"coverage"')
     out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, calibration.model_dump_json(indent=1))
 
@@ -97,23 +104,30 @@ def _one_setup(runs: Sequence[Run]) -> Setup:
 
 
 def _answers(runs: Sequence[Run]) -> Iterator[tuple[int, float, bool, int]]:
-    """Each region's image, confidence, verdict and rightness. A person's word counts for more than the dataset's."""
+    """Each region's image, confidence, verdict and rightness."""
     images: dict[str, int] = {}
     for run in {run.folder.resolve(): run for run in runs}.values():
         state = run.refresh()
-        snapshot, decided, stored = state.snapshot, state.reviews.labels, state.snapshot.stored
-        for row in np.flatnonzero(snapshot.answered):
-            file, answer, right = snapshot.contents.images[snapshot.contents.image_of[row]], stored[row], UNKNOWN
-            if decided[row] >= 0 and answer["text"] >= 0:
-                right = plain(snapshot.index.texts[answer["text"]]) == plain(state.reviews.classes[decided[row]].name)
-            elif decided[row] >= 0 or run.settings.kind == "evaluate":
-                right = 0 <= answer["guesses"][0] == (decided if decided[row] >= 0 else snapshot.given)[row]
-            yield (
-                images.setdefault(file.picture or file.name, len(images)),
-                answer["confidence"],
-                answer["approved"],
-                right,
-            )
+        contents, stored, right = state.snapshot.contents, state.snapshot.stored, _rightness(state)
+        for row in np.flatnonzero(state.snapshot.answered):
+            file = contents.images[contents.image_of[row]]
+            image = images.setdefault(file.picture or file.name, len(images))
+            yield image, stored["confidence"][row], stored["approved"][row], right[row]
+
+
+def _rightness(state: RunState) -> np.ndarray:
+    """Of the models' own answers: today's have learnt from the very decisions that would judge them."""
+    snapshot, decided, stored = state.snapshot, state.reviews.labels, state.snapshot.stored
+    answer = stored["guesses"][:, 0]
+    if snapshot.settings.kind == "evaluate":
+        return (answer >= 0) & (answer == snapshot.given)
+    settled = (decided >= 0) | (decided == REMOVED)
+    if not settled.any() or (stored["approved"] & ~settled).sum() > MOST_OPEN * stored["approved"].sum():
+        return np.where(settled, UNFAIR, UNKNOWN)
+    right = (decided >= 0) & (answer == decided)
+    for row in np.flatnonzero((decided >= 0) & (stored["text"] >= 0)):
+        right[row] = plain(snapshot.index.texts[stored["text"][row]]) == plain(state.reviews.classes[decided[row]].name)
+    return np.where(settled | stored["approved"], right, UNKNOWN)
 
 
 def _exact(hits: np.ndarray, count: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

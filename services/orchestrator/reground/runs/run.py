@@ -26,7 +26,7 @@ from reground_core.datasets.folders import absolute
 from reground_core.errors import InputError
 
 if TYPE_CHECKING:
-    from reground.runs.export import Exported
+    from reground.exports import Exported
 
 PathLike = str | os.PathLike[str]
 
@@ -122,6 +122,12 @@ class Run:
         from reground.runs.export import export
 
         return export(self, Path(out), **options)
+
+    def table(self) -> dict[str, list[Any]]:
+        """A row for each region, in columns: `pandas.DataFrame(run.table())`."""
+        from reground.runs.columns import columns
+
+        return columns(self.refresh())
 
     def examples(self) -> list[Example]:
         """The decided regions, for another run to learn from."""

@@ -1,0 +1,154 @@
+"""Which label an export gives each region. Only what was checked is written."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from reground.calibration import choose_threshold
+from reground.exports import ExportOptions, Tally
+from reground.runs.contents import NONE
+from reground.runs.reviews import REMOVED
+from reground.runs.run import RunState
+from reground.runs.suspicion import doubts, suggested_names
+from reground_core.datasets import UNLABELLED, Dataset, NewLabel, RegionKey
+from reground_core.errors import InputError
+from reground_core.vocabulary import plain
+
+
+class Change(NamedTuple):
+    """A row of the list of changes."""
+
+    image: str
+    region_id: int | str
+    before: str | None
+    after: str | None
+    by: str
+    confidence: float | None = None
+    change: str = "renamed"
+
+
+@dataclass
+class ExportPlan:
+    dataset: Dataset
+    tally: Tally
+    labels: dict[RegionKey, NewLabel] = field(default_factory=dict)
+    removed: list[RegionKey] = field(default_factory=list)
+    unnamed: dict[RegionKey, str | None] = field(default_factory=dict)
+    """Each with the label that stands in for a name, if it has one."""
+    changes: list[Change] = field(default_factory=list)
+    """Without those of the `unnamed`, which depend on the user's choice."""
+
+
+def plan_export(state: RunState, options: ExportOptions, calibration: Path | None = None) -> ExportPlan:
+    snapshot, contents = state.snapshot, state.snapshot.contents
+    if snapshot.settings.setup is None:
+        raise InputError("the pointing game gives no labels: export to a .jsonl file")
+    tally = Tally(problems=state.reviews.problems(), unanswered=int((~snapshot.answered).sum()))
+    plan, decided, own = ExportPlan(snapshot.source().dataset, tally), state.reviews.labels.copy(), _own_classes(state)
+    applied = _answers_to_apply(state, own, options, calibration, tally)
+    answer, confidence, stand_ins = state.answers.label, state.answers.confidence.round(4), _stand_ins(state)
+
+    def label_of(place: int, sure: float | None = None) -> NewLabel:
+        """A class that the dataset has keeps the dataset's name for it."""
+        if contents.classes and place in own:
+            return NewLabel(contents.classes[own[place][0]].name, sure, own[place][0])
+        return NewLabel(state.reviews.classes[place].name, sure)
+
+    for row, key in enumerate(region_keys(state)):
+        given, label = contents.given_name(row), None
+        if decided[row] == REMOVED:
+            by = "removed"
+            plan.removed.append(key)
+            plan.changes.append(Change(*key, given, None, "person", change="removed"))
+        elif decided[row] >= 0:
+            by, label = "person", label_of(int(decided[row]))
+        elif applied[row] and answer[row] == NONE:
+            by, label = "model", NewLabel(snapshot.index.texts[snapshot.stored["text"][row]], float(confidence[row]))
+        elif applied[row]:
+            by, label = "model", label_of(int(answer[row]), float(confidence[row]))
+        else:
+            by = UNLABELLED if contents.given[row] in stand_ins else "given"
+        tally.regions[by] += 1
+        if label:
+            plan.labels[key] = label
+            if plain(label.name) != plain(given or "") or label.category not in (None, contents.given[row]):
+                plan.changes.append(Change(*key, given, label.name, by, label.confidence))
+
+    # In the dataset's own format, an export touches nothing outside the run.
+    within, settled = None if options.format else set(region_keys(state)), {*plan.labels, *plan.removed}
+    for entry in plan.dataset.entries:
+        for item in entry.annotations:
+            key, category = (entry.name, item.id), NONE if item.category is None else item.category
+            if category in stand_ins and key not in settled and (within is None or key in within):
+                plan.unnamed[key] = stand_ins[category]
+    tally.changed, tally.unnamed = len(plan.changes), len(plan.unnamed)
+    return plan
+
+
+def region_keys(state: RunState) -> Iterator[RegionKey]:
+    """In the order of the rows. An evaluation changes no region."""
+    contents = state.snapshot.contents
+    if not state.snapshot.settings.is_experiment:
+        yield from zip((contents.images[at].name for at in contents.image_of.tolist()), contents.ids, strict=True)
+
+
+def attributes(state: RunState) -> dict[RegionKey, dict[str, str | float | None]]:
+    """What the run thinks of each region that nobody has decided."""
+    decided = state.reviews.labels
+    wanted = state.snapshot.answered & (decided < 0) & (decided != REMOVED)
+    found = zip(region_keys(state), wanted, doubts(state).round(4).tolist(), suggested_names(state), strict=False)
+    # Without a given label, what may be doubted is the suggestion.
+    others = (1 - state.answers.confidence).round(4).tolist()
+    is_audit = state.snapshot.settings.kind == "audit"
+    return {
+        key: {"doubt": (None if np.isnan(doubt) else doubt) if is_audit else others[row], "suggestion": name}
+        for row, (key, is_wanted, doubt, name) in enumerate(found)
+        if is_wanted
+    }
+
+
+def _answers_to_apply(
+    state: RunState, own: dict[int, list[int]], options: ExportOptions, calibration: Path | None, tally: Tally
+) -> np.ndarray:
+    settings, answers, decided = state.snapshot.settings, state.answers, state.reviews.labels
+    threshold, trusted = settings.threshold or 0, settings.calibrated or options.uncalibrated
+    if calibration and settings.setup:
+        method = settings.setup.method.model_copy(update={"threshold": None})
+        threshold, trusted = choose_threshold(settings.setup.model_copy(update={"method": method}), calibration)
+    is_open = (decided < 0) & (decided != REMOVED) & (settings.kind == "label")
+    verified, proved = answers.verified(threshold) & is_open, answers.proved() & is_open
+    sure = (verified & trusted) | proved
+
+    # People made the given labels too. One that is among the run's classes is already an answer in those terms.
+    places = np.full(len(state.snapshot.contents.classes or ()) + 1, NONE)
+    for place, categories in own.items():
+        places[categories] = place
+    given = places[np.array(state.snapshot.contents.given, int)]
+    protected = (given != NONE) & (given != answers.label) & (not options.replace)
+    tally.withheld = int((verified & ~sure & ~protected & ((given == NONE) | (given != answers.label))).sum())
+    tally.protected, tally.proved = int((sure & protected).sum()), int((proved & ~protected).sum())
+    return sure & ~protected
+
+
+def _own_classes(state: RunState) -> dict[int, list[int]]:
+    """For each of the run's classes that the dataset has too, its places among the dataset's."""
+    snapshot, own = state.snapshot, dict[int, list[int]]()
+    first_added = len(snapshot.settings.vocabulary or ())
+    added = {plain(item.name): place for place, item in enumerate(state.reviews.classes) if place >= first_added}
+    categories = snapshot.contents.classes.categories if snapshot.contents.classes else ()
+    for category, (item, place) in enumerate(zip(categories, snapshot.places, strict=True)):
+        if (place := added.get(plain(item.name)) if place is None else place) is not None:
+            own.setdefault(place, []).append(category)
+    return own
+
+
+def _stand_ins(state: RunState) -> dict[int, str | None]:
+    """The dataset's labels that name nothing: none, an earlier export's `unlabelled`, or a detector's one class."""
+    snapshot = state.snapshot
+    categories = snapshot.contents.classes.categories if snapshot.contents.classes else ()
+    is_agnostic = snapshot.settings.kind == "label" and snapshot.settings.vocabulary and snapshot.places == [None]
+    named = {place: item.name for place, item in enumerate(categories) if is_agnostic or plain(item.name) == UNLABELLED}
+    return {NONE: None, **named}
