@@ -2,19 +2,24 @@
 
 import json
 import os
+import tempfile
 import time
+import zipfile
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 from pydantic_core import to_jsonable_python
 
+from reground.exports import OUTCOME, Exported, ExportOptions, changes_file
 from reground.interface import Interface
-from reground.jobs.status import ACTIVE, JobStatus
+from reground.jobs.status import ACTIVE, JobStatus, Preview
 from reground.requests import LabelledRegion
 from reground.results import Grounding
 from reground_core.errors import ModelError, UnavailableError
+from reground_core.files import appearing, refuse_existing
 from reground_core.http.client import checked, connection, reaching
 from reground_core.images import Photo
 from reground_core.methods import Options
@@ -37,6 +42,20 @@ class Client(Interface):
         """Start a job. `options` are those of `POST /jobs`; paths start at the server's data folder."""
         body = to_jsonable_python({"kind": kind, "dataset": dataset, **options}, exclude_none=True)
         return JobStatus.model_validate(self._call("POST", "/jobs", json=body))
+
+    def preview(self, kind: str, dataset: str | os.PathLike[str], **options: Any) -> Preview:
+        """What `submit` would work on, and why it would be refused."""
+        body = to_jsonable_python({"kind": kind, "dataset": dataset, **options}, exclude_none=True)
+        return Preview.model_validate(self._call("POST", "/jobs/preview", json=body))
+
+    def upload(self, archive: str | os.PathLike[str]) -> str:
+        """Send a dataset as a zip or tar archive. It returns the path that `submit` takes."""
+        archive = Path(archive)
+        begun = self._call("POST", "/uploads", json={"name": archive.name, "bytes": archive.stat().st_size})
+        with archive.open("rb") as file:
+            while piece := file.read(begun["piece_bytes"]):
+                self._send("PUT", f"/uploads/{begun['id']}", params={"offset": file.tell() - len(piece)}, content=piece)
+        return self._call("POST", f"/uploads/{begun['id']}/unpack")["path"]
 
     def jobs(self, limit: int = 100, offset: int = 0) -> list[JobStatus]:
         """Newest first."""
@@ -73,6 +92,30 @@ class Client(Interface):
     def suspects(self, id: str) -> str:
         """A finished audit's suspects.csv."""
         return self._send("GET", f"{_job_path(id)}/suspects").text
+
+    def export(self, id: str, out: str | os.PathLike[str], **options: Any) -> Exported:
+        """Fetch what `Run.export` would write on the server, with its list of changes. Nothing is overwritten."""
+        out, changes = Path(out), changes_file(Path(out))
+        name = "dataset" + (out.suffix.lower() if out.suffix[1:].isalnum() and len(out.suffix) < 8 else "")
+        wanted = ExportOptions.checked(**options).model_dump(exclude_defaults=True) | {"name": name}
+        refuse_existing(*([] if name.endswith(".jsonl") else [changes]))
+        with appearing(out) as draft, tempfile.TemporaryDirectory(dir=draft.parent.parent) as scratch:
+            self._unzip(f"{_job_path(id)}/export", wanted, Path(scratch))
+            done = Exported.model_validate_json(Path(scratch, name + OUTCOME).read_bytes())
+            Path(scratch, name).rename(draft)
+            if done.changes:
+                with appearing(changes) as listed:
+                    changes_file(Path(scratch, name)).rename(listed)
+        return done.model_copy(update={"out": out, "changes": done.changes and changes})
+
+    def _unzip(self, path: str, query: dict[str, Any], folder: Path) -> None:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            with reaching(self._http.base_url), self._http.stream("GET", path, params=query) as response:
+                file.writelines(checked(response).iter_bytes())
+            try:
+                zipfile.ZipFile(file).extractall(folder)
+            except zipfile.BadZipFile:
+                raise ModelError(f"{self._http.base_url.host} sent no whole archive: try again") from None
 
     def _ground(
         self,

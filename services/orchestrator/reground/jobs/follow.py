@@ -11,13 +11,20 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from reground.client import Client
 from reground.evaluation.reports.terminal import print_summaries
-from reground.jobs.status import JobStatus
+from reground.jobs.status import ACTIVE, JobStatus
+from reground.replacing import check_replaceable
 from reground.requests import Request
 from reground.runs import RunSpec
 from reground_core.errors import InputError, RegroundError
+from reground_core.files import appearing
 from reground_core.settings import Settings
 
-FILES = {"summary.json", "results.jsonl", "suspects.csv"}
+FILES = {
+    "summary.json": (b'"kind"', b'"seeds"', b'"shares_rounds"'),
+    "results.jsonl": (b'{"image": ', b'"region_id": ', b'"status": ', b'"area": '),
+    "suspects.csv": (b"image,region_id,given,suggested,score",),
+}
+"""Each with what shows that Reground wrote it."""
 INTERRUPTED = 130
 
 
@@ -26,7 +33,9 @@ def submit_and_follow(settings: Settings, spec: RunSpec, out: Path | None) -> No
     _check(out)
     expected = settings.model_dump(include=settings.model_fields_set & set(Request.model_fields), exclude_none=True)
     with _client(settings) as client:
-        job = client.submit(**expected | settings.chosen() | spec.model_dump(exclude_defaults=True))
+        job = client.submit(
+            **expected | settings.chosen() | spec.model_dump(exclude_defaults=True), name=(out and out.name) or None
+        )
     follow_job(settings, job.id, out)
 
 
@@ -43,10 +52,11 @@ def follow_job(settings: Settings, id: str, out: Path | None) -> None:
             _save(client, job, out)
     if job.summary is None:
         ending = f"failed: {job.error}" if job.error else "was cancelled"
-        raise RegroundError(f"job {id} {ending}; POST /jobs/{id}/resume goes on with it")
+        raise RegroundError(f"job {id} {ending}{f'; POST /jobs/{id}/resume goes on with it' if job.resume else ''}")
     print_summaries({id: job.summary})
-    if job.failed == job.total:
-        raise InputError(f"every region failed: {next(iter(job.summary['errors']))}")
+    if job.kind != "evaluate":
+        fetch = shlex.join(["reground", "export", id, "--server", str(settings.server), "--out", "PATH"])
+        print(f"Next: review at {str(settings.server).rstrip('/')}/#/review/{id}, and then: {fetch}", file=sys.stderr)
 
 
 def _client(settings: Settings) -> Client:
@@ -60,26 +70,34 @@ def _watch(client: Client, id: str) -> JobStatus:
     console.print(f"job {id}", markup=False)
     columns = BarColumn(), MofNCompleteColumn(), TextColumn("regions, {task.description}", markup=False)
     with Progress(*columns, console=console) as bar:
-        task = bar.add_task("queued", total=None)
+        task, said = bar.add_task("queued", total=None), set[str]()
 
         def show(job: JobStatus) -> None:
             left = f"{timedelta(seconds=round(job.eta_seconds))} left" if job.eta_seconds else job.state
             text = f"{job.failed} failed, {f'paused: {job.waiting}' if job.waiting else left}"
+            for line in (line for line in job.caveats if line not in said and job.state in ACTIVE):
+                console.print(line, markup=False, highlight=False, soft_wrap=True)
+                said.add(line)
             bar.update(task, completed=job.done, total=job.total, description=text)
 
         return client.wait(id, show)
 
 
 def _check(out: Path | None) -> None:
-    if out and out.exists() and (not out.is_dir() or {file.name for file in out.iterdir()} - FILES):
+    if out is None or not out.exists():
+        return
+    if not out.is_dir() or {file.name for file in out.iterdir() if not file.name.startswith(".")} - FILES.keys():
         raise InputError(f"{out} holds something other than a job's results: choose another --out")
+    for name, marks in FILES.items():
+        check_replaceable(out / name, "a result", *marks)
 
 
 def _save(client: Client, job: JobStatus, out: Path) -> None:
-    out.mkdir(parents=True, exist_ok=True)
+    # The job may have taken hours.
+    _check(out)
     for name in FILES:
         (out / name).unlink(missing_ok=True)
-    with (out / "results.jsonl").open("w", encoding="utf-8") as file:
+    with appearing(out / "results.jsonl") as draft, draft.open("w", encoding="utf-8") as file:
         file.writelines(f"{json.dumps(line)}\n" for line in client.results(job.id))
     if job.summary:
         if job.kind == "audit":

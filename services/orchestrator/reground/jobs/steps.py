@@ -6,7 +6,6 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
@@ -16,6 +15,7 @@ from reground.evaluation.summary import write_summary
 from reground.examples.library import ExampleLibrary
 from reground.jobs.feeder import JOBS_AT_ONCE
 from reground.jobs.metrics import count_regions
+from reground.jobs.places import Located
 from reground.jobs.store import Job, JobStore
 from reground.pipeline import Pipeline
 from reground.runs import Run
@@ -37,12 +37,6 @@ from reground_core.views import BLANK
 
 ATTEMPTS = 3
 PAUSE_SECONDS = 1
-
-
-def data_folder(settings: Settings) -> Path:
-    if settings.data_dir is None:
-        raise InputError("jobs are off: set REGROUND_DATA_DIR, on the orchestrator and the workers, to allow them")
-    return settings.data_dir
 
 
 @dataclass(frozen=True)
@@ -127,8 +121,9 @@ class Stepper:
     async def _start(self, job: Job) -> None:
         self._opened.pop(job.id, None)
         folder, started = self._store.folder(job.id), time.time()
-        inputs = await asyncio.to_thread(Inputs.read, job.spec, folder, data_folder(self._settings))
-        inputs = await inputs.with_examples(self._examples)
+        located = Located.of(job.spec, self._settings)
+        inputs = await asyncio.to_thread(Inputs.read, located.spec, folder, located.root)
+        inputs = await inputs.with_examples(self._examples, root=located.examples_root)
         # A model service may have come back with another model, which a pipeline of its own finds out.
         snapshot, _ = await follow(folder, inputs, replace(self._pipeline), self._settings_of(job))
         stage = await asyncio.to_thread(begin_stage, snapshot, True)
@@ -166,7 +161,8 @@ class Stepper:
         async with opened.lock:
             if opened.runner is None:
                 run, pipeline = await asyncio.to_thread(self._open_run, job), replace(self._pipeline)
-                opened.source = opened.source or LazySource(Address.of(job.spec, data_folder(self._settings)))
+                located = Located.of(job.spec, self._settings)
+                opened.source = opened.source or LazySource(Address.of(located.spec, located.root))
                 opened.runner = Runner(run.folder, run.settings, opened.source, pipeline, self._pixels)
                 opened.checked = False
             runner, stage = opened.runner, Stage.read(opened.runner.folder)

@@ -6,19 +6,22 @@ import logging
 import re
 import time
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
-from reground.jobs.status import JobStatus, State
+from reground.evaluation.reports.findings import caveats, found
+from reground.jobs.resuming import LIST_SECONDS, ChangeWatch, resume_reason
+from reground.jobs.status import ACTIVE, JobStatus, State
 from reground.runs import Run, RunSpec
 from reground.runs.folder import is_run
+from reground.runs.work import Stage
 from reground_core.errors import InputError, UnavailableError, explain
 from reground_core.files import read_text, write_atomically
 from reground_core.http.observe import note
@@ -37,9 +40,12 @@ class ConflictError(InputError):
 
 class Job(BaseModel):
     id: str
+    name: str | None = None
     spec: RunSpec
     defaults: Options = Field(description="The orchestrator's, when it accepted the job")
     total: int
+    classes: str | None = Field(None, description="As they were understood then")
+    caveats: list[str] = Field([], description="What was known then of all that it leaves out")
     idempotency_key: str | None = None
     state: State = "queued"
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
@@ -57,6 +63,7 @@ def job_id(idempotency_key: str | None) -> str:
 @dataclass(frozen=True)
 class JobStore:
     root: Path
+    _watch: ChangeWatch = field(default_factory=ChangeWatch, init=False, compare=False)
 
     def folder(self, id: str) -> Path:
         if not _ID.fullmatch(id) or not (self.root / id / "job.json").is_file():
@@ -116,18 +123,29 @@ class JobStore:
         folder = self.folder(id)
         return Run.open(folder) if is_run(folder) else None
 
-    def status(self, job: Job, with_summary: bool = True) -> JobStatus:
+    def statuses(self, jobs: Sequence[Job]) -> list[JobStatus]:
+        """For a list, which must be quick: it has no summaries, and learns of a changed dataset a little late."""
+        deadline = time.monotonic() + LIST_SECONDS
+        return [self.status(job, deadline).model_copy(update={"summary": None}) for job in jobs]
+
+    def status(self, job: Job, deadline: float | None = None) -> JobStatus:
         """A damaged folder shows as the job's error, and so hides no other job from a list."""
-        told = job.model_dump(include={"id", "state", "created", "total", "waiting", "error"})
-        status = JobStatus(**told, kind=job.spec.kind, dataset=job.spec.dataset, done=0, failed=0)
+        status, summary = _as_submitted(job), {}
         try:
             if run := self.run(job.id):
-                progress = run.progress()
+                progress, stage = run.progress(), Stage.read(run.folder)
                 status.done, status.total, status.failed = progress.done, progress.total or job.total, progress.failed
-            if job.state == "done" and with_summary:
-                status.summary = json.loads(read_text(self.root / job.id / "summary.json"))
+                status.stage = stage.title or None if job.state == "running" else None
+                status.caveats = [*filter(None, [stage.warning]), *job.caveats]
+            if job.state == "done" or (job.error or "").startswith("every region failed"):
+                summary = json.loads(read_text(self.root / job.id / "summary.json"))
+            if job.state == "done":
+                # Review goes on after the summary is written, so the sentence says nothing of it.
+                status.finding = found({**summary, "decided": 0, "proof": None})
+                status.summary, status.caveats = summary, list(caveats(summary))
+            status.resume = resume_reason(status, run, summary, self._watch, deadline)
         except (InputError, json.JSONDecodeError) as error:
-            status.error = str(error)
+            status.error, status.resume = str(error), None if job.state in ACTIVE else "unfinished"
         if job.state == "done":
             status.eta_seconds = 0
         elif job.state == "running" and not job.waiting and status.done > job.done_before:
@@ -137,3 +155,19 @@ class JobStore:
 
     def _write(self, job: Job) -> None:
         write_atomically(self.root / job.id / "job.json", job.model_dump_json(indent=1, exclude_none=True))
+
+
+def _as_submitted(job: Job) -> JobStatus:
+    spec, method = job.spec, None
+    with suppress(InputError):
+        resolved = spec.resolve(job.defaults)
+        method = f"{resolved.method}{', fast' if resolved.fast else ''}"
+    return JobStatus(
+        **job.model_dump(include={"id", "state", "created", "total", "waiting", "error", "caveats"}),
+        **spec.model_dump(include={"kind", "dataset", "examples", "limit"}),
+        name=job.name or f"{spec.kind} {PurePosixPath(spec.dataset).name or spec.dataset}",
+        method=method,
+        classes=job.classes or (spec.classes[:200] if isinstance(spec.classes, str) else None),
+        done=0,
+        failed=0,
+    )

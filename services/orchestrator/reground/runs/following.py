@@ -43,12 +43,13 @@ class Inputs:
     vocabulary: Vocabulary | None
     examples: Examples | None = None
 
-    async def with_examples(self, library: ExampleLibrary, progress: Callable[[int, int], None] | None = None) -> Self:
+    async def with_examples(
+        self, library: ExampleLibrary, progress: Callable[[int, int], None] | None = None, root: Path | None = None
+    ) -> Self:
         """Only an example that is new reaches a model. Without classes of its own, `label` takes the examples'."""
         if not self.spec.examples:
             return self
-        root, boxes_only = self.source.address.root, self.spec.boxes_only
-        examples = await library.load(self.spec.examples, root=root, boxes_only=boxes_only, progress=progress)
+        examples = await library.load(self.spec.examples, root=root, boxes_only=self.spec.boxes_only, progress=progress)
         examples.labels(vocabulary := self.vocabulary or examples.vocabulary)
         return replace(self, vocabulary=vocabulary, examples=examples)
 
