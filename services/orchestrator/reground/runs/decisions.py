@@ -1,10 +1,13 @@
 """`reviews.jsonl`: people's decisions. The log only grows, so a crash loses none that was confirmed."""
 
+import codecs
 import getpass
 import os
 import time
 import uuid
+import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +18,7 @@ from reground.runs.records import Likeness
 from reground_core.datasets.base import Corners
 
 LOG = "reviews.jsonl"
+TAIL_BYTES = 4096
 Action = Literal["accept", "change", "remove", "skip", "undo"]
 
 
@@ -55,34 +59,67 @@ def default_author() -> str:
         return "unknown"
 
 
+class Bookmark(BaseModel):
+    """How far a log has been read."""
+
+    offset: int = 0
+    lines: int = 0
+    checksum: int = Field(0, description="The CRC-32 of all before `offset`")
+    unreadable: list[int] = Field([], description="The numbers of the lines that are no decision")
+
+
 class DecisionLog:
     """Each read gives only what has been added since the last, by any process."""
 
     def __init__(self, folder: Path) -> None:
         self.file, self.lock = folder / LOG, FileLock(folder / ".reviews.lock")
-        self.unreadable: list[int] = []
-        """The numbers of the lines that are no decision."""
-        self._offset = self._lines = 0
+        self.bookmark, self._tail = Bookmark(), b""
 
-    def read(self) -> Iterator[Decision]:
+    def resume(self, bookmark: Bookmark) -> bool:
+        """Go on from there, if the log still begins as it did."""
+        checksum, left = 0, bookmark.offset
+        with suppress(OSError), self.file.open("rb") as file:
+            while chunk := file.read(min(left, 2**20)):
+                checksum, left = zlib.crc32(chunk, checksum), left - len(chunk)
+                self._tail = chunk[-TAIL_BYTES:]
+        fits = not left and checksum == bookmark.checksum
+        self.bookmark, self._tail = (bookmark, self._tail) if fits else (Bookmark(), b"")
+        return fits
+
+    def was_edited(self) -> bool:
+        """Whether the last bytes that were read have moved, as they do when a person mends or deletes a line."""
+        try:
+            with self.file.open("rb") as file:
+                file.seek(self.bookmark.offset - len(self._tail))
+                return file.read(len(self._tail)) != self._tail
+        except FileNotFoundError:
+            return bool(self._tail)
+
+    def read(self) -> Iterator[tuple[int, Decision]]:
+        """Each new decision, after its offset in the file."""
         if not self.file.exists():
             return
+        mark = self.bookmark
         with self.file.open("rb") as file:
-            file.seek(self._offset)
+            file.seek(mark.offset)
             for line in file:
-                number, ended = self._lines + 1, line.endswith(b"\n")
-                self.unreadable[-1:] = [last for last in self.unreadable[-1:] if last != number]
-                try:
-                    decision = Decision.model_validate_json(line.decode("utf-8-sig")) if line.strip() else None
-                except (ValidationError, UnicodeDecodeError):
-                    self.unreadable.append(number)
+                offset, number, ended = mark.offset, mark.lines + 1, line.endswith(b"\n")
+                if mark.unreadable[-1:] == [number]:
+                    mark.unreadable.pop()
+                if not (decision := _parse(line)) and line.removeprefix(codecs.BOM_UTF8).strip():
+                    mark.unreadable.append(number)
                     # Another process may be in the middle of this line.
                     if not ended:
                         return
-                    decision = None
-                self._offset, self._lines = self._offset + len(line), self._lines + ended
+                mark.offset, mark.lines = offset + len(line), mark.lines + ended
+                mark.checksum, self._tail = zlib.crc32(line, mark.checksum), (self._tail + line)[-TAIL_BYTES:]
                 if decision:
-                    yield decision
+                    yield offset, decision
+
+    def at(self, offset: int) -> Decision | None:
+        with self.file.open("rb") as file:
+            file.seek(offset)
+            return _parse(file.readline())
 
     def append(self, decisions: Sequence[Decision]) -> None:
         with self.lock, self.file.open("a+b") as file:
@@ -96,3 +133,10 @@ class DecisionLog:
 
 def to_line(decision: Decision) -> bytes:
     return decision.model_dump_json(exclude_defaults=True).encode() + b"\n"
+
+
+def _parse(line: bytes) -> Decision | None:
+    try:
+        return Decision.model_validate_json(line.removeprefix(codecs.BOM_UTF8))
+    except ValidationError:
+        return None

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,14 @@ from pydantic import BaseModel, ValidationError
 
 from reground.runs.contents import NONE
 from reground.runs.decisions import LOG, Action, Decision, DecisionLog, Whereabouts
+from reground.runs.events import UNLABELLED, Event, Events
 from reground.runs.matching import Matcher
 from reground.runs.snapshot import Snapshot
 from reground_core.errors import InputError, explain
 from reground_core.vocabulary import Category, plain
 
-UNLABELLED = "unlabelled"
-"""The class that an export gives a region with no label."""
+__all__ = ["REMOVED", "SKIPPED", "UNLABELLED", "Choice", "ConflictError", "Reviews", "SeenRegion"]
+
 SKIPPED, REMOVED = -2, -3
 """In `Reviews.labels`, beside NONE for an open region."""
 ANY = "any"
@@ -58,35 +61,35 @@ class Choice:
 
 class Reviews:
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._matcher, self._log = snapshot, Matcher(snapshot), DecisionLog(snapshot.folder)
-        self._lock = threading.RLock()
+        self._snapshot, self._matcher, self._lock = snapshot, Matcher(snapshot), threading.RLock()
         vocabulary = snapshot.settings.vocabulary
         self.classes: list[Category] = []
         """The run's classes, and then those that decisions have added."""
         self._named: dict[str, list[int]] = {}
         for category in vocabulary.categories if vocabulary else ():
             self._add_class(category)
-        self.labels = np.full(len(snapshot), NONE)
-        """For each region a place in `classes`, NONE, SKIPPED or REMOVED."""
-        self.events: list[tuple[int | None, Decision]] = []
-        """The whole log, each line with its region's row, or None if it fits none."""
-        self._places: dict[str, int] = {}
-        self._undone: set[str] = set()
-        self._history: dict[int, list[Decision]] = {}
-        self._unmatched: list[Decision] = []
-        self._overruled: dict[int, Decision] = {}
-        self.catch_up()
+        self._log = DecisionLog(snapshot.folder)
+        self._open_log()
 
     def catch_up(self) -> None:
         """Take in what others have decided."""
         with self._lock:
-            for decision in self._log.read():
-                if decision.id not in self._places:
-                    self._apply(decision)
+            if self._log.was_edited():
+                self._open_log()
+            self._apply(self.events.read(), self.labels)
 
     def standing(self, row: int) -> Decision | None:
         """The region's last decision. A skip displaces no label, and a label that the dataset has changed wins."""
-        return None if row in self._overruled else self._last(row)
+        with self._lock:
+            last = self._last(row)
+            return self.events.decision(last) if last and not last.overruled else None
+
+    def latest_rows(self) -> np.ndarray:
+        """The regions that are not open, the one that was last decided first."""
+        with self._lock:
+            rows = dict.fromkeys(event.row for event in reversed(self.events.briefly) if event.row is not None)
+        latest = np.fromiter(rows, int)
+        return latest[self.labels[latest] != NONE]
 
     def seen(self, row: int) -> SeenRegion:
         contents = self._snapshot.contents
@@ -95,7 +98,7 @@ class Reviews:
 
     def row_of(self, decision: Decision) -> int | None:
         """Of a saved decision; None if it fits no region."""
-        return self.events[self._places[decision.id]][0]
+        return self.events.by_id[decision.id].row
 
     def place_of(self, name: str, description: str | None = None) -> int | None:
         """In `classes`. The description tells apart classes of one name."""
@@ -130,9 +133,11 @@ class Reviews:
         """Take back these decisions of the author's, or else their last one. Nobody else's is touched."""
         with self._lock, self._log.lock:
             self.catch_up()
-            events = reversed(self.events) if ids is None else (self.events[at] for at in self._places_of(ids))
-            own = (made for _, made in events if made.author == author and made.action != "undo")
-            taken = [made for made in own if made.id not in self._undone][: 1 if ids is None else None]
+            known = self.events.by_id
+            events = reversed(self.events.briefly) if ids is None else (known[id] for id in ids if id in known)
+            own = (event for event in events if event.author == author and event.action != "undo")
+            standing = (event for event in own if event.id not in self._undone)
+            taken = list(map(self.events.decision, islice(standing, 1 if ids is None else None)))
             self._save(
                 [
                     Decision(image=made.image, region_id=made.region_id, action="undo", author=author, based_on=made.id)
@@ -144,20 +149,19 @@ class Reviews:
     def stranded(self) -> list[tuple[Decision, str]]:
         """The decisions that are kept but not applied, each with the reason."""
         with self._lock:
-            unmatched = {
-                (made.image, str(made.region_id), made.region.geometry): (made, "it fits no region")
-                for made in self._unmatched
-                if made.action != "skip" and made.id not in self._undone
+            unmatched = (event for event in self._unmatched if event.id not in self._undone)
+            events = [event for event in (*unmatched, *self._overruled.values()) if event.action != "skip"]
+            self._strays = {event: self._strays.get(event) or self.events.decision(event) for event in sorted(events)}
+            last = {
+                (made.image, str(made.region_id), made.region.geometry) if event.row is None else event.row: event
+                for event, made in self._strays.items()
             }
-            overruled = [
-                (made, f"the dataset now says {self._snapshot.contents.given_name(row)!r}")
-                for row, made in self._overruled.items()
-                if made.action != "skip"
-            ]
-        return sorted([*unmatched.values(), *overruled], key=lambda pair: self._places[pair[0].id])
+            return [(self._strays[event], self._why_stranded(event)) for event in last.values()]
 
     def problems(self) -> list[str]:
-        lines = [f"line {number} of {LOG} is not a decision, and is left out" for number in self._log.unreadable]
+        lines = [
+            f"line {number} of {LOG} is not a decision, and is left out" for number in self._log.bookmark.unreadable
+        ]
         for made, reason in self.stranded():
             said = repr(made.label) if made.label else "not an object"
             lines.append(f"{made.image}, region {made.region_id}: the decision {said} is not applied, since {reason}")
@@ -177,23 +181,37 @@ class Reviews:
             "author": made.author,
         }
 
-    def _places_of(self, ids: Sequence[str]) -> list[int]:
-        return [self._places[id] for id in ids if id in self._places]
+    def _why_stranded(self, event: Event) -> str:
+        given = self._snapshot.contents.given_name
+        return "it fits no region" if event.row is None else f"the dataset now says {given(event.row)!r}"
+
+    def _open_log(self) -> None:
+        self._undone: set[str | None] = set()
+        self._history: dict[int, list[Event]] = {}
+        self._unmatched: list[Event] = []
+        self._overruled: dict[int, Event] = {}
+        self._strays: dict[Event, Decision] = {}
+        events, labels = Events(self._snapshot, self._log, self._matcher), np.full(len(self._snapshot), NONE)
+        self._apply(events.briefly, labels)
+        self.events = events
+        """The whole log, each line with its region's row, or None if it fits none."""
+        self.labels = labels
+        """For each region a place in `classes`, NONE, SKIPPED or REMOVED."""
 
     def _save(self, decisions: Sequence[Decision]) -> None:
         if self._snapshot.settings.is_experiment:
             raise InputError(f"{self._snapshot.folder} is an evaluation: review takes a run of `label` or `audit`")
-        if new := [decision for decision in decisions if decision.id not in self._places]:
+        if new := [decision for decision in decisions if decision.id not in self.events.by_id]:
             self._log.append(new)
             self.catch_up()
 
-    def _last(self, row: int) -> Decision | None:
+    def _last(self, row: int) -> Event | None:
         history = [made for made in self._history.get(row, ()) if made.id not in self._undone]
         return next((made for made in reversed(history) if made.action != "skip"), history[-1] if history else None)
 
     def _decision(self, choice: Choice, author: str) -> Decision:
-        if choice.id in self._places:
-            return self.events[self._places[choice.id]][1]
+        if choice.id in self.events.by_id:
+            return self.events.decision(self.events.by_id[choice.id])
         seen, row = (choice.region, None) if isinstance(choice.region, SeenRegion) else (None, choice.region)
         label = self._category(choice.label, row) if choice.action in ("accept", "change") else None
         made = Decision(
@@ -232,35 +250,27 @@ class Reviews:
             raise InputError(f"several classes are named {category.name!r}: choose one by its number")
         return self.classes[places[0]] if places else category
 
-    def _apply(self, decision: Decision) -> None:
-        if decision.action == "undo":
-            self._undone.update([decision.based_on] if decision.based_on in self._places else [])
-            row = self.events[self._places[decision.based_on]][0] if decision.based_on in self._places else None
-        elif (row := self._matcher.find(decision)) is not None:
-            self._history.setdefault(row, []).append(decision)
-        else:
-            self._unmatched.append(decision)
-        self._places[decision.id] = len(self.events)
-        self.events.append((row, decision))
-        if row is not None:
+    def _apply(self, events: Sequence[Event], labels: np.ndarray) -> None:
+        label = cache(self._label)
+        for event in events:
+            if event.action == "undo":
+                self._undone.add(event.undoes)
+            else:
+                (self._unmatched if event.row is None else self._history.setdefault(event.row, [])).append(event)
+            if (row := event.row) is None:
+                continue
             self._overruled.pop(row, None)
-            if (last := self._last(row)) and self._is_overruled(row, last):
+            if (last := self._last(row) if event.action in ("undo", "skip") else event) and last.overruled:
                 self._overruled[row], last = last, None
-            self.labels[row] = self._label(last)
+            labels[row] = label(last.action, last.label, last.description) if last else NONE
 
-    def _label(self, decision: Decision | None) -> int:
-        if decision is None or decision.label is None:
-            return NONE if decision is None else REMOVED if decision.action == "remove" else SKIPPED
-        place = self.place_of(decision.label, decision.description)
-        return self._add_class(Category(name=decision.label)) if place is None else place
+    def _label(self, action: Action, name: str | None, description: str | None) -> int:
+        if name is None:
+            return REMOVED if action == "remove" else SKIPPED
+        place = self.place_of(name, description)
+        return self._add_class(Category(name=name)) if place is None else place
 
     def _add_class(self, category: Category) -> int:
         self._named.setdefault(plain(category.name), []).append(len(self.classes))
         self.classes.append(category)
         return len(self.classes) - 1
-
-    def _is_overruled(self, row: int, decision: Decision) -> bool:
-        now = self._snapshot.contents.given_name(row)
-        if now is None or now == decision.region.given:
-            return False
-        return plain(now) not in (UNLABELLED, plain(decision.region.given or ""), plain(decision.label or ""))

@@ -150,12 +150,13 @@ def _matching(cards: Cards, wanted: PageRequest) -> np.ndarray:
     if wanted.show == "open":
         rows = answers.order()
     else:
-        decided = np.fromiter(dict.fromkeys(row for row, _ in reversed(reviews.events[:]) if row is not None), int)
-        labels = reviews.labels[decided]
-        rows = decided[
-            (labels != NONE) & (((labels == SKIPPED) == (wanted.show == "skipped")) | (wanted.show == "all"))
-        ]
-        rows = np.concatenate([rows, answers.order()]) if wanted.show == "all" else rows
+        rows = reviews.latest_rows()
+        skipped = reviews.labels[rows] == SKIPPED
+        rows = (
+            np.concatenate([rows, answers.order()])
+            if wanted.show == "all"
+            else rows[skipped == (wanted.show == "skipped")]
+        )
     if wanted.answer == "differs":
         rows = rows[((snapshot.given != answers.label) & (answers.label != NONE))[rows]]
     elif wanted.answer != "any":

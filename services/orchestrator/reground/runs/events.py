@@ -1,0 +1,107 @@
+"""The log of decisions, with each line matched to one of today's regions.
+
+Only a few fields of each line are held, and a long log keeps them in a file that can be deleted at any time, so that
+it is not read and matched again for as long as the dataset stays as it is.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from reground.runs.decisions import LOG, Action, Bookmark, Decision, DecisionLog
+from reground.runs.matching import Matcher
+from reground.runs.settings import short_hash
+from reground.runs.snapshot import Snapshot
+from reground_core.errors import InputError
+from reground_core.files import write_atomically
+from reground_core.vocabulary import plain
+
+UNLABELLED = "unlabelled"
+"""The class that an export gives a region with no label."""
+INDEX = "reviews.index.json"
+# Raise it with any change to `Event`, or to how decisions are matched.
+INDEX_VERSION = 1
+# Reading fewer lines than this again is quicker than writing the index.
+WORTH_SAVING = 500
+
+
+class Event(NamedTuple):
+    offset: int
+    id: str
+    row: int | None
+    action: Action
+    author: str
+    label: str | None
+    description: str | None
+    undoes: str | None
+    overruled: bool
+    """Whether the dataset's own label has since changed to something else."""
+
+
+class _Index(BaseModel):
+    basis: str
+    bookmark: Bookmark
+    events: list[tuple[int, str, int | None, Action, str, str | None, str | None, str | None, bool]]
+
+
+class Events:
+    def __init__(self, snapshot: Snapshot, log: DecisionLog, matcher: Matcher) -> None:
+        self._contents, self._log, self._matcher = snapshot.contents, log, matcher
+        file = snapshot.folder / INDEX
+        # Without its dataset, a picture that was saved anew cannot be recognised.
+        basis = short_hash(INDEX_VERSION, self._contents.signature, len(snapshot), bool(snapshot.trouble))
+        self.briefly: list[Event] = []
+        log.resume(Bookmark())
+        with suppress(OSError, ValidationError):
+            if (index := _Index.model_validate_json(file.read_bytes())).basis == basis and log.resume(index.bookmark):
+                self.briefly = list(map(Event._make, index.events))
+        self.by_id = {event.id: event for event in self.briefly}
+        if len(self.read()) >= WORTH_SAVING:
+            # A folder that cannot be written is read all the same.
+            with suppress(OSError):
+                index = _Index.model_construct(
+                    basis=basis, bookmark=log.bookmark, events=list(map(tuple, self.briefly))
+                )
+                write_atomically(file, index.model_dump_json())
+
+    def __len__(self) -> int:
+        return len(self.briefly)
+
+    def __iter__(self) -> Iterator[tuple[int | None, Decision]]:
+        return ((event.row, self.decision(event)) for event in self.briefly)
+
+    def read(self) -> list[Event]:
+        """Take in the lines that are new, and return them."""
+        known = len(self.briefly)
+        for offset, made in self._log.read():
+            if made.id not in self.by_id:
+                self.by_id[made.id] = event = self._event(offset, made)
+                self.briefly.append(event)
+        return self.briefly[known:]
+
+    def decision(self, event: Event) -> Decision:
+        """The whole line."""
+        made = self._log.at(event.offset)
+        if made and "id" not in made.model_fields_set:
+            made.id = event.id
+        if not made or made.id != event.id:
+            raise InputError(f"{LOG} was edited while it was being read: try again")
+        return made
+
+    def _event(self, offset: int, made: Decision) -> Event:
+        if made.action == "undo":
+            undone = self.by_id.get(made.based_on or "")
+            return Event(
+                offset, made.id, undone and undone.row, "undo", made.author, None, None, undone and undone.id, False
+            )
+        row = self._matcher.find(made)
+        overruled = row is not None and self._is_overruled(row, made)
+        return Event(offset, made.id, row, made.action, made.author, made.label, made.description, None, overruled)
+
+    def _is_overruled(self, row: int, made: Decision) -> bool:
+        now = self._contents.given_name(row)
+        if now is None or now == made.region.given:
+            return False
+        return plain(now) not in (UNLABELLED, plain(made.region.given or ""), plain(made.label or ""))
