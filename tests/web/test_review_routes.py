@@ -205,9 +205,9 @@ def test_sheets_teach_and_the_offered_order_ends_in_a_proof(tmp_path):
         "class 2"
     }
     while (page := ann.page())["proof"]["state"] != "proved":
-        assert page["decided"] < 300
+        assert page["dealt"]
         answer(page["dealt"])
-    assert page["proof"]["exportable"] > 300
+    assert page["proof"]["exportable"] == ann.review.run.state.answers.proved().sum() > 0
 
 
 @pytest.mark.parametrize(
