@@ -20,12 +20,14 @@ def believe(rows, classes):
     rows.beliefs.classes[:, 0], rows.beliefs.probabilities[:, 0] = classes, 0.9
 
 
-def test_holding_a_picture_out_equals_a_fit_without_it():
+@pytest.mark.parametrize(("count", "held"), [(30, 6), (200, 6), (200, 90)])
+def test_holding_a_picture_out_equals_a_fit_without_it(count, held):
     world = World()
-    vectors, labels = world.scatter(70).astype(np.float32), world.truths(70)
-    held = Ridge(vectors, labels, 5).predict(vectors[:9], vectors[:6], labels[:6], [(slice(0, 9), slice(0, 6))])
-    refit = Ridge(vectors[6:], labels[6:], 5).predict(vectors[:9], vectors[:0], labels[:0], [])
-    for got, wanted in zip(held, refit, strict=True):
+    vectors, labels = world.scatter(count).astype(np.float32), world.truths(count)
+    parts = [(slice(0, 9), slice(0, held))]
+    without = Ridge(vectors, labels, 5).predict(vectors[:9], vectors[:held], labels[:held], parts)
+    refit = Ridge(vectors[held:], labels[held:], 5).predict(vectors[:9], vectors[:0], labels[:0], [])
+    for got, wanted in zip(without, refit, strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-4)
 
 

@@ -1,5 +1,6 @@
 """Learning in whole runs, on squares whose colours have no name that the fake models know."""
 
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -169,6 +170,22 @@ async def test_a_large_run_opens_from_what_it_learnt_before(monkeypatch):
     before = review(1).to_review()
     monkeypatch.setattr(answers, "Student", None)
     assert Run.open("run").to_review() == before
+
+
+async def test_a_review_that_warms_up_serves_what_was_learnt_and_then_catches_up(monkeypatch):
+    monkeypatch.setattr(answers, "SMALL", 0)
+    await unlabelled(images=4)
+    review(1)
+    fitting, student = threading.Event(), answers.Student
+    monkeypatch.setattr(answers, "Student", lambda snapshot: fitting.wait(10) and student(snapshot))
+    run, threads = Run.open("run"), set(threading.enumerate())
+    run.state.answers.warm_up()
+    [background] = set(threading.enumerate()) - threads
+    assert len(stale := run.to_review(99)) == 24
+    assert not all(line["label"] == truth(line) for line in stale)
+    fitting.set()
+    background.join()
+    assert all(line["label"] == truth(line) for line in run.to_review(99))
 
 
 async def test_one_photo_is_named_from_examples_but_never_from_its_own(tmp_path):

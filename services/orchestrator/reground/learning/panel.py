@@ -25,11 +25,7 @@ class Hidden:
 class Panel:
     def __init__(self, space: Space, names: np.ndarray, labels: np.ndarray, classes: int) -> None:
         self.space, self.names, self.labels, self.classes = space, names, labels.copy(), classes
-        rows = np.flatnonzero(labels != NO_CLASS)
-        self.ridges = {
-            feature: Ridge(vectors if len(rows) == len(vectors) else vectors[rows], labels[rows], classes)
-            for feature, vectors in space.vectors.items()
-        }
+        self.ridges = {feature: Ridge(vectors, labels, classes) for feature, vectors in space.vectors.items()}
 
     def hear(
         self,

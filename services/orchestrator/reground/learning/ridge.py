@@ -11,16 +11,16 @@ class Ridge:
     """`inverse` is (XᵀX + λI)⁻¹ over the labelled vectors X, and `weights` (d, classes) are the solution."""
 
     def __init__(self, vectors: np.ndarray, labels: np.ndarray, classes: int) -> None:
-        count, width = vectors.shape
-        if count < width:
-            wide = vectors.astype(float)
-            inverse = (
-                np.eye(width) - wide.T @ np.linalg.solve(wide @ wide.T + PENALTY * np.eye(count), wide)
-            ) / PENALTY
+        """A vector with a negative label is left out."""
+        rows, width = np.flatnonzero(labels >= 0), vectors.shape[1]
+        if len(rows) < width:
+            few = vectors[rows].astype(float)
+            inverse = (np.eye(width) - few.T @ np.linalg.solve(few @ few.T + PENALTY * np.eye(len(few)), few)) / PENALTY
         else:
-            inverse = np.linalg.inv((vectors.T @ vectors).astype(float) + PENALTY * np.eye(width))
+            parts = (vectors[part] for part in np.array_split(rows, 1 + len(rows) // 8192))
+            inverse = np.linalg.inv(sum((part.T @ part for part in parts), PENALTY * np.eye(width)))
         sums = np.zeros((classes, width), np.float32)
-        for label in np.unique(labels):
+        for label in np.unique(labels[rows]):
             sums[label] = vectors[labels == label].sum(0)
         self.inverse = inverse.astype(np.float32)
         self.weights = self.inverse @ sums.T
@@ -37,8 +37,13 @@ class Ridge:
         reach, residuals = held @ self.inverse, held @ self.weights
         residuals[np.arange(len(held)), held_labels] -= 1
         for asking, hidden in parts:
-            shared, own = reach[hidden] @ vectors[asking].T, reach[hidden] @ held[hidden].T
-            solved = np.linalg.solve(np.eye(len(own), dtype=np.float32) - own, shared)
+            shared, own = reach[hidden] @ vectors[asking].T, held[hidden]
+            if len(own) <= own.shape[1]:
+                solved = np.linalg.solve(np.eye(len(own), dtype=np.float32) - reach[hidden] @ own.T, shared)
+            else:
+                # The same, in time that grows only in step with a picture's regions.
+                kept = np.eye(own.shape[1], dtype=np.float32) - reach[hidden].T @ own
+                solved = own @ np.linalg.solve(kept, self.inverse @ vectors[asking].T)
             scores[asking] += solved.T @ residuals[hidden]
             distances[asking] += np.einsum("mn,mn->n", shared, solved)
         return scores, distances

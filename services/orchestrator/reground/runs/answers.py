@@ -66,20 +66,21 @@ class Answers:
                 self._proof = None
 
     def warm_up(self) -> None:
-        """Fit the learner now. If an earlier process left its answers, other threads are given those meanwhile."""
+        """Fit the learner in the background. Meanwhile the answers are those that an earlier process left, if any."""
+
+        def fit() -> None:
+            try:
+                student = Student(self._snapshot)
+                student.teach(self._reviews.labels.copy())
+                student.learner.refresh()
+                self._student = student
+            finally:
+                self._warming = False
+
         with self._lock:
-            if self._learnt is None:
-                self._now()
-            if self._student or self._warming or not can_learn(self._snapshot):
-                return
-            self._warming = True
-        try:
-            student = Student(self._snapshot)
-            student.teach(self._reviews.labels.copy())
-            student.learner.refresh()
-            self._student = student
-        finally:
-            self._warming = False
+            if self._learnt and not (self._student or self._warming) and can_learn(self._snapshot):
+                self._warming = True
+                threading.Thread(target=fit, daemon=True).start()
 
     @property
     def label(self) -> np.ndarray:

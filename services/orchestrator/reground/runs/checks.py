@@ -96,6 +96,8 @@ class Checks:
         places = np.array([exactly.get(one, by_name.get(one[0], LOST_CLASS)) for one in stored.classes])
         batch = Batch(rows, places[stored.answers], stored.failures, stored.decisions)
 
+        if (rows != GONE).all():
+            return batch
         # A check counts for ever, or deleting the regions that were wrong would prove anything.
         log = [made for _, made in self._reviews.events]
         undone = {made.based_on for made in log if made.action == "undo"}

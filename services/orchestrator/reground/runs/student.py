@@ -39,7 +39,9 @@ class Student:
             self.asked = np.concatenate([self.asked, examples.beliefs.asked])
         if (names := snapshot.name_vectors) is None:
             names = np.zeros((1, regions.vectors[CONTRASTIVE].shape[1]))
-        self.learner = Learner(regions[self.rows] if len(self.rows) < len(regions) else regions, names, taught)
+        if len(self.rows) < len(regions):
+            regions = regions[self.rows]
+        self.learner = Learner(regions, names, taught)
         self._decided = np.full(len(self.rows), NO_CLASS)
 
     def teach(self, decided: np.ndarray) -> None:
