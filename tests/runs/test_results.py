@@ -1,6 +1,5 @@
-"""Reviews, export, calibration and reports."""
+"""Calibration, summaries and reports."""
 
-import json
 import re
 import shlex
 import shutil
@@ -8,70 +7,18 @@ from pathlib import Path
 
 import pytest
 
-from reground.calibration import Calibration
 from reground.evaluation.calibrate import calibrate
-from reground.results import Check, Grounding, RegionResult, Round
+from reground.evaluation.reports.page import render_page
+from reground.evaluation.reports.study import study
+from reground.evaluation.summary import summarise
+from reground.results import Alternative, Check, Grounding, RegionResult, Round
 from reground.runs import Run
-from reground.runs.reviews import Choice
+from reground.runs.index import Index
 from reground_core.errors import InputError
 from tests.fakes import fake_stack
-from tests.runs.scenes import CLASSES, DATASET, coco, finished, labels, read, sam, sheet
+from tests.runs.scenes import CLASSES, DATASET, coco, editing, finished, labels, read, sam, sheet
 
 HERE = Path(__file__).parent
-
-
-def test_an_audit_changes_only_what_a_person_decided(reground):
-    coco(images=1, changes={0: {"category_id": 2}, 1: {"category_id": 3}})
-    reground("audit", DATASET, "--out", "run", "--threshold", 0.5)
-    reground("export", "run", "--out", "same.json")
-    assert read("same.json") == read(DATASET) and not sheet("same.json.changes.csv")
-
-    run = Run.open(Path("run"))
-    run.decide("0.png", 0, "red"), run.decide("0.png", 2, "@navy"), run.decide("0.png", 3, "yellow")
-    run.state.reviews.decide([Choice(1, "skip")], "ann")
-    reground("audit", DATASET, "--out", "run", "--threshold", 0.5)
-    reground("export", "run", "--out", "fixed.json")
-    assert labels("fixed.json") == ["red", "blue", "@navy", "yellow"]
-    changes = [(row["region_id"], row["before"], row["after"], row["by"]) for row in sheet("fixed.json.changes.csv")]
-    assert changes == [("0", "green", "red", "person"), ("2", "blue", "'@navy", "person")]
-
-    reground("export", "run", "--out", "lines.jsonl")
-    lines = [json.loads(line) for line in Path("lines.jsonl").read_text().splitlines()]
-    assert [line["review"]["action"] for line in lines] == ["accept", "skip", "change", "accept"]
-    assert lines == list(run.lines())
-    for taken in (DATASET, "fixed.json", "lines.jsonl"):
-        with pytest.raises(InputError, match="exists already"):
-            reground("export", "run", "--out", taken)
-
-
-def test_verified_answers_are_exported_only_under_a_calibrated_threshold(reground):
-    sam()
-    reground("label", "masks", "--images", "photos", "--classes", "red,green,blue", "--limit", 1, "--out", "run")
-    assert "3 verified answers were not applied" in reground("export", "run", "--out", "careful")
-    assert {mask["label"] for mask in read("careful/0.json")} == {"unlabelled"}
-    reground("export", "run", "--out", "bold", "--uncalibrated")
-    assert [mask["label"] for mask in read("bold/0.json")] == ["red", "green", "blue", "unlabelled"]
-    assert read("bold/1.json") == read("masks/1.json")
-    assert read("bold/0.json")[0]["label_confidence"] > 0.5
-
-    setup = Run.open(Path("run")).settings.setup
-    for threshold, verified in ((0.1, 3), (1, 0)):
-        made = Calibration(setup=setup, threshold=threshold, precision=1, coverage=1, regions=99)
-        Path("own.json").write_text(made.model_dump_json())
-        assert f" {verified} verified" in reground("export", "run", "--out", threshold, "--calibration", "own.json")
-
-
-def test_a_given_label_among_the_classes_is_replaced_only_on_request(reground):
-    coco(images=1, names=[*CLASSES, "thing"], changes={0: {"category_id": 2}, 2: {"category_id": 5}})
-    reground("label", DATASET, "--classes", "Red,green,blue", "--threshold", 0.5, "--out", "run")
-    assert "1 given labels differ" in reground("export", "run", "--out", "kept.json")
-    assert labels("kept.json") == ["green", "green", "blue", "yellow"]
-    reground("export", "run", "--out", "named.json", "--replace")
-    assert labels("named.json") == CLASSES
-    assert [(row["after"], row["by"]) for row in sheet("named.json.changes.csv")] == [
-        ("red", "model"),
-        ("blue", "model"),
-    ]
 
 
 async def scored(folder, rights, rejected=0):
@@ -120,6 +67,75 @@ def test_a_calibration_serves_later_runs_of_its_own_method(reground):
     assert settings.calibrated and settings.threshold == read("known/calibration.json")["threshold"]
     with pytest.raises(InputError, match="another fast"):
         reground(*later, "--fast", "--out", "fast")
+
+
+def test_only_a_run_that_was_reviewed_whole_is_a_fair_sample(reground):
+    coco(images=30)
+    reground("label", DATASET, "--classes", ",".join(CLASSES), "--out", "run")
+    run = Run.open("run")
+    lines = list(run.lines())
+    for line in lines[:80]:
+        run.decide(line["image"], line["region_id"], line["label"])
+    with pytest.raises(InputError, match="80 decisions in a partly reviewed run are no fair sample"):
+        calibrate([run], 0.9)
+    for line in lines[80:-2]:
+        run.decide(line["image"], line["region_id"], line["label"])
+    run.remove(lines[-2]["image"], lines[-2]["region_id"])
+    # The answer that is no object, and the one that is still open, count as wrong.
+    assert calibrate([run], 0.9).calibration.precision == pytest.approx(118 / 120)
+
+
+async def test_a_rejected_label_neither_agrees_nor_is_suggested(tmp_path, monkeypatch):
+    monkeypatch.setattr("reground.runs.answers.can_learn", lambda _: False)
+    pipeline = fake_stack()
+
+    async def ground(photo, regions, *_, **__):
+        kept = [{"label": name, "category": place} for place, name in enumerate(CLASSES)]
+        other = [Alternative(**kept[3], confidence=0.05)]
+        return Grounding(
+            regions=[
+                RegionResult(**kept[0], status="no_match", confidence=0.1, doubt=0.9, alternatives=other),
+                RegionResult(**kept[1], status="no_match", confidence=0.2, doubt=0.8),
+                *(RegionResult(**own, status="unsure", confidence=0.9, doubt=0.1) for own in kept[2:]),
+            ],
+            calibrated=False,
+        )
+
+    pipeline.ground = ground
+    run = await finished(tmp_path / "run", coco(tmp_path / "data", 1), "audit", pipeline)
+    assert (run.summary["agreement"], run.summary["suspects"]) == (0.5, 2)
+    assert [row["suggested"] for row in sheet(tmp_path / "run/suspects.csv")] == ["yellow", "", "blue", "yellow"]
+    assert render_page(study([run.folder])).count("Among the likeliest errors") == 2
+
+
+def test_what_a_run_leaves_out_is_in_its_summary_and_report(reground, monkeypatch):
+    coco(images=10, changes={1: {"bbox": "none"}, 12: {"image_id": 99}})
+    audit = ("audit", DATASET, "--classes", "red,green,blue", "--limit", 8, "--out", "run")
+    reground(*audit)
+    Run.open("run").decide("7.png", 70, "blue")
+    with editing() as document:
+        document["annotations"] = [item for item in document["annotations"] if item["id"] != 70]
+    said = reground(*audit)
+    reground("report", "run", "--no-pictures")
+    for text in (said, Path("run/report.html").read_text()):
+        assert "Limited to the first 8 images. Left out: 8 regions in other images." in text
+        assert "Not checked: 8 regions with a label outside the class list: yellow (8)." in text
+        assert "broken records are dropped" in text and "Kept but not applied: 1 decision." in text
+    state = Run.open("run").state
+    monkeypatch.setattr(Index, "load", lambda *_: pytest.fail("a summary read a result file"))
+    assert summarise(state)["unlisted_labels"] == {"yellow": 8}
+
+
+def test_an_out_replaces_only_what_reground_wrote(reground):
+    coco(images=13)
+    reground("evaluate", DATASET, "--out", "run")
+    for command, name in (("report", "index.html"), ("calibrate", "settings.json")):
+        Path(name).write_text('{"threshold": "<title>Reground: my own notes</title>"}')
+        with pytest.raises(InputError, match="choose another --out"):
+            reground(command, "run", "--out", name)
+        assert "my own notes" in Path(name).read_text()
+        for _ in range(2):
+            reground(command, "run", "--out", f"new-{name}")
 
 
 def test_a_report_stands_alone_needs_no_model_and_keeps_text_as_text(reground, fake_vlm):
