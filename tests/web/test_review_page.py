@@ -77,7 +77,7 @@ def test_every_key_and_the_export_behind_an_api_key(page, audit):
         page.get_by_role("button", name="Export").first.click()
         with page.expect_download() as download:
             page.get_by_role("button", name="Download").first.click()
-        assert download.value.suggested_filename.endswith(".jsonl")
+        assert download.value.suggested_filename.endswith(".zip")
     assert not [url for url in urls if "horse" in url]
 
 

@@ -12,6 +12,7 @@ from reground.api import downloads
 from reground.evaluation.reports.page import render_page
 from reground.evaluation.reports.study import study
 from reground.jobs.store import JobStore
+from reground.runs.decisions import default_author
 from reground.web import page, photos
 from reground.web.review import Review
 from reground.web.routes import review_router
@@ -23,8 +24,7 @@ OPEN_REVIEWS = 4
 def router(runs_dir: Path) -> APIRouter:
     store, routes = JobStore(runs_dir), APIRouter(include_in_schema=False)
 
-    # A resume may find images that were missing, so it opens the dataset anew.
-    @cached(LRUCache(OPEN_REVIEWS), key=lambda id: (id, store.read(id).started), condition=threading.Condition())
+    @cached(LRUCache(OPEN_REVIEWS), condition=threading.Condition())
     def find(id: str) -> Review:
         return Review(store.folder(id))
 
@@ -47,7 +47,7 @@ def review_app(review: Review, api_key: str | None) -> FastAPI:
         return review
 
     app = create_app(api_key)
-    for part in (page.router(review.key), review_router(find), _downloads(find)):
+    for part in (page.router(review.key), review_router(find, default_author()), _downloads(find)):
         app.include_router(part)
     return app
 

@@ -1,15 +1,11 @@
 """The routes of a review."""
 
 import asyncio
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Response
-from fastapi.responses import FileResponse
-from starlette.background import BackgroundTask
 
 from reground.web.closeups import region_jpeg
 from reground.web.messages import Act, PageRequest, Token
@@ -52,11 +48,5 @@ def review_router(find: Callable[[str], Review], author: str | None = None) -> A
     @routes.delete("/viewers/{viewer}", status_code=204)
     def leave(review: Annotated[Review, Depends(found)], viewer: Token) -> None:
         review.leave(viewer)
-
-    @routes.get("/results")
-    def results(review: Annotated[Review, Depends(found)]) -> FileResponse:
-        scratch = tempfile.TemporaryDirectory()
-        review.run.export(file := Path(scratch.name, "results.jsonl"))
-        return FileResponse(file, media_type="application/x-ndjson", background=BackgroundTask(scratch.cleanup))
 
     return routes

@@ -86,4 +86,3 @@ export function exportPanel(base, name = "corrected") {
 }
 
 export const exportDialog = (base, name) => openDialog("export-dialog", `Download “${name}”`, exportPanel(base, name));
-export const exportHelp = (base) => exportPanel(base);

@@ -2,7 +2,7 @@
 
 import { cardText, detail, keyed, named, outcome, place } from "./cards.js";
 import { button, count, field, fill, h, loadingLine, select } from "./dom.js";
-import { exportHelp } from "./export.js";
+import { exportPanel } from "./export.js";
 import { createNotices, fillIfChanged } from "./notices.js";
 import { createPicker } from "./picker.js";
 import { createPictures } from "./pictures.js";
@@ -35,7 +35,7 @@ export async function reviewScreen(id, signal) {
   const filters = h("div.fields", field("Show", show), field("Answer", answer), byClass);
   const singly = h("div.singly", h("div.stack", grid, h("div.row.pager", back, forward, range, last)), side);
   const [unsaved, exported] = [h("p.error", { role: "alert" }), h("div")];
-  const exporting = h("dialog.exporting", { "aria-label": "Export" }, h("div.stack", h("div.row", h("h2", "Export"), button("Close", () => exporting.close(), { class: "quiet last" })), unsaved, exported));
+  const exporting = h("dialog.export-dialog", { "aria-label": "Export" }, h("div.stack", h("div.row", h("h2", "Export"), button("Close", () => exporting.close(), { class: "quiet last" })), unsaved, exported));
 
   function restart() {
     const own = (queue = createQueue(session, { show: show.value, answer: answer.value, category }, (arrived) => {
@@ -163,7 +163,7 @@ export async function reviewScreen(id, signal) {
     fill(exported, loadingLine());
     exporting.showModal();
     await outbox.flush();
-    fill(exported, exportHelp(session.base, session.run, outbox.flush));
+    fill(exported, exportPanel(session.base));
   }
 
   function commands() {
