@@ -13,16 +13,16 @@ from reground_core.encoders.patches import Patcher, cover, surround
 from reground_core.encoders.protocol import CONTRASTIVE
 from reground_core.encoders.siglip import SiglipImages
 from reground_core.errors import InputError
-from reground_core.regions import Shape
+from reground_core.regions import BoxXYXY, Shape
 
 # Part of each feature's identity. Raise it with any change here, so that stored vectors are not mixed with new ones.
-RECIPE = 0
+RECIPE = 1
 CONTRASTIVE_FEATURES = (CONTRASTIVE, "window")
 VISUAL_FEATURES = ("visual", "surface")
 
 # Patches along a side: for SigLIP as a share of those that it was trained with, and for DINOv2 as a number.
-CONTRASTIVE_SCALE, VISUAL_SIDE = 6 / 7, 9
-CONTRASTIVE_MARGIN, VISUAL_MARGIN = 0.15, 0.15
+CONTRASTIVE_SCALE, VISUAL_SIDE = 6 / 7, 10
+MARGIN = 0.15
 # A patch that the region only half covers shows mostly something else.
 COVER_POWER = 4
 SURROUNDINGS_WEIGHT, WINDOW_WEIGHT = -0.3, 0.2
@@ -37,7 +37,8 @@ def contrastive_features(model: SiglipImages, pixels: Image.Image, shapes: Seque
     given the plain mean of the region's tokens instead.
     """
     side = round(model.trained_side * CONTRASTIVE_SCALE)
-    patches, covers = _windows(model.patcher, pixels, shapes, CONTRASTIVE_MARGIN, side)
+    windows = [surround(shape, MARGIN, pixels.size) for shape in shapes]
+    patches, covers = _cut(model.patcher, pixels, shapes, windows, side)
     tokens, outside = model.tokens(patches, side), (1 - covers) ** 2
     means = np.concatenate([_mean(tokens, covers**COVER_POWER), _mean(tokens, outside)])
     region, surroundings = np.split(unit(model.pool(means[:, None])), 2)
@@ -47,8 +48,11 @@ def contrastive_features(model: SiglipImages, pixels: Image.Image, shapes: Seque
 
 
 def visual_features(model: Dinov2Images, pixels: Image.Image, shapes: Sequence[Shape]) -> dict[str, np.ndarray]:
-    """`visual` is the class token, and `surface` the mean of the region's patch tokens."""
-    patches, covers = _windows(model.patcher, pixels, shapes, VISUAL_MARGIN, VISUAL_SIDE)
+    """`visual` is the class token, and `surface` the mean of the region's patch tokens.
+
+    DINOv2 sees the box alone, so that a box and the same pixels saved as a file have the same vectors.
+    """
+    patches, covers = _cut(model.patcher, pixels, shapes, [shape.box_xyxy for shape in shapes], VISUAL_SIDE)
     tokens = model.tokens(patches, VISUAL_SIDE)
     return {"visual": tokens[:, 0], "surface": _mean(tokens[:, 1:], covers**COVER_POWER)}
 
@@ -57,11 +61,10 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def _windows(
-    patcher: Patcher, pixels: Image.Image, shapes: Sequence[Shape], margin: float, side: int
+def _cut(
+    patcher: Patcher, pixels: Image.Image, shapes: Sequence[Shape], windows: Sequence[BoxXYXY], side: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each region's patches, and how much it covers of each, relative to the one that it covers most."""
-    windows = [surround(shape, margin, pixels.size) for shape in shapes]
     covers = np.array([cover(shape, window, side) for shape, window in zip(shapes, windows, strict=True)])
     if not covers.any(1).all():
         raise InputError("the mask is empty")
