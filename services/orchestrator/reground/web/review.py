@@ -54,9 +54,9 @@ class Review:
                 return
             started, state = time.monotonic(), self.run.refresh()
             if self._cards is None or state is not self._cards.state:
+                state.answers.warm_up()
                 state.answers.figures()
                 self._cards = Cards(state)
-                threading.Thread(target=state.answers.warm_up, daemon=True).start()
             now = time.monotonic()
             self._next_look, self._trouble = now + max(PAUSE_SECONDS, (now - started) / LOOKING_SHARE), ""
 

@@ -2,8 +2,10 @@
 
 import { badge, button, h, percent } from "./dom.js";
 
+/** No estimate is a certainty. */
+const short = (share) => percent(Math.min(share, 0.99));
 const score = ({ doubt, confidence, status }) =>
-  status === "failed" ? "" : doubt === null ? `${percent(confidence)} sure` : `${percent(doubt)} doubt`;
+  status === "failed" ? "" : doubt === null ? `${short(confidence)} sure` : `${short(doubt)} doubt`;
 
 export const named = (category) => h("bdi", { title: category?.description ?? category?.name }, category?.name ?? "–");
 export const place = ({ image, region_id }) => `${image} · region ${region_id}`;
@@ -40,7 +42,7 @@ export function detail(region, me, picture, whole, press) {
   return [
     h("div.large", picture, stamp(region, me), action("W", whole ? "Close up" : "Whole photo")),
     h("p.muted", place(region)),
-    h("div.verdict", labels(region), h("div", h("p.strong", score(region)), badge(region.status))),
+    h("div.verdict", labels(region), h("div", h("p.strong", score(region)), badge(region.status, region.status === "unsure" ? "not verified" : region.status))),
     region.error && h("p.error", region.error),
     region.note && h("p.muted", region.note),
     h(

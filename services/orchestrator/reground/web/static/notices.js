@@ -15,6 +15,7 @@ export function fillIfChanged(element, state, content) {
 export function createNotices(session, pictures, { lookAgain, exportNow }) {
   const { outbox } = session;
   const [bar, tally, saved] = [h("progress", { "aria-label": "Reviewed" }), h("span.tally"), h("span.saved.muted")];
+  const company = h("span.company.muted", { title: "They are reviewing too, and get other regions" });
   const [outage, held] = [h("div.banner.row", { role: "alert" }), h("div.conflicts.stack", { role: "alert" })];
   const [proof, notes] = [h("div.proof.row", { role: "status" }), h("div.notes.stack")];
   const [problemCount, problemList] = [h("summary"), h("ul.stack")];
@@ -62,11 +63,11 @@ export function createNotices(session, pictures, { lookAgain, exportNow }) {
     const { total, decided, skipped, unanswered, others, warning, trouble, problem_count } = standing;
     Object.assign(bar, { max: total || 1, value: decided });
     fill(tally, `${count(decided)} of ${count(total)} decided`, skipped > 0 && `, ${count(skipped)} skipped`);
+    fill(company, others.length > 0 && ["with ", h("bdi", others.join(", "))]);
     showProof(standing.proof);
-    fillIfChanged(notes, [warning, trouble, unanswered, others], () => [
+    fillIfChanged(notes, [warning, trouble, unanswered], () => [
       [warning, trouble].map((line) => line && h("p.warning", sentence(line))),
       unanswered > 0 && h("p.muted", `No answer yet for ${count(unanswered, "region")}. They appear here as the run reaches them; if it has ended, run its command again.`),
-      others.length > 0 && h("p.muted", "Also reviewing, with other regions: ", h("bdi", others.join(", "))),
     ]);
     problems.hidden = !problem_count;
     fill(problemCount, `${count(problem_count, "problem")} with the dataset or with earlier decisions`);
@@ -76,5 +77,5 @@ export function createNotices(session, pictures, { lookAgain, exportNow }) {
 
   session.on("status", show);
   show();
-  return { progress: [bar, h("div.row", tally, saved)], alerts: h("div.alerts", outage, held), lines: [proof, notes, problems] };
+  return { progress: [bar, h("div.row", tally, company, saved)], alerts: h("div.alerts", outage, held), lines: [proof, notes, problems] };
 }

@@ -29,7 +29,7 @@ export async function reviewScreen(id, signal) {
   const [range, last] = [h("span.muted"), h("span.muted.recent", { role: "status" })];
   const [show, answer] = [SHOW, ANSWERS].map((options) => select(options, { onchange: restart }));
   const byClass = button("Any class", filterByClass);
-  const author = h("input", { value: session.author, maxlength: 80, size: 10, onchange: rename, onkeydown: ({ key }) => key === "Enter" && author.blur() });
+  const author = h("input", { value: session.author, maxlength: 80, size: 8, onchange: rename, onkeydown: ({ key }) => key === "Enter" && author.blur() });
   const [back, forward] = [keyed("P", "Previous", () => press("p")), keyed("N", "Next", () => press("n"))];
   const [undoButton, sheetButton] = [keyed("U", "Undo", undo), keyed("B", "Sheet", () => press("b"), { title: "Accept many regions of one class at once" })];
   const filters = h("div.fields", field("Show", show), field("Answer", answer), byClass);
@@ -84,7 +84,7 @@ export async function reviewScreen(id, signal) {
     (getComputedStyle(side).position === "sticky" ? card(chosen) : side).scrollIntoView({ block: "nearest" });
   }
 
-  /** Why no region is chosen: as a heading, or `whole` with what to do next. */
+  /** Why no region is chosen: as a heading, or in full with what to do next. */
   function ending(inFull) {
     const { reply, regions } = queue;
     if (!reply || reply.more) return inFull ? loadingLine() : "";
@@ -112,7 +112,7 @@ export async function reviewScreen(id, signal) {
     if (!region || (!choice && action !== "skip" && action !== "remove")) return;
     // A skip displaces no decision.
     if (action !== "skip" || !region.decision) {
-      session.decide([region], action, choice);
+      session.decide([region], choice && choice.name === region.suggested?.name ? "accept" : action, choice);
       fill(last, `${place(region)}: ${outcome(region)}`);
     }
     queue.advance();
