@@ -69,7 +69,7 @@ def test_a_preview_tells_what_is_there(client):
     ("kind", "dataset", "options", "refusal"),
     [
         ("audit", "nowhere", {}, "dataset: there is no file or folder nowhere"),
-        ("audit", "stripes", {"images": "empty"}, "images: empty holds none of the images"),
+        ("audit", "stripes", {"images": "empty"}, "images: the folder empty holds none of the images"),
         ("audit", "stripes", {"method": "one-shot"}, "method: an audit needs the verifier"),
         ("audit", "stripes", {"classes": "cat, dog"}, "classes: none of the classes is a class of stripes"),
         ("audit", "stripes", {"split": "val"}, "split: "),
@@ -117,6 +117,19 @@ def test_an_uploads_paths_stay_in_its_folder(client, url, home):
     assert "outside" in client.preview("audit", f"{path}/../../../data/stripes").refusal
     assert httpx.delete(f"{url}/uploads/{path.removeprefix('upload:')}").status_code == 204
     assert path not in httpx.get(f"{url}/uploads").json()["paths"]
+
+
+def test_an_upload_is_unpacked_only_when_it_is_whole(url, tmp_path):
+    content = zip_of(tmp_path / "a.zip", "a").read_bytes()
+    assert httpx.post(f"{url}/uploads", json={"name": "a.zip", "bytes": 10**11}).status_code == 413
+    upload = f"{url}/uploads/" + httpx.post(f"{url}/uploads", json={"name": "../a", "bytes": len(content)}).json()["id"]
+
+    def send(start, piece):
+        return httpx.put(upload, params={"offset": start}, content=piece).status_code
+
+    assert [send(9, content[9:]), send(0, content[:9]), send(0, content[:9]), send(9, content)] == [422, 204, 204, 413]
+    assert "only 9 bytes" in httpx.post(f"{upload}/unpack").text
+    assert send(9, content[9:]) == 204 and httpx.post(f"{upload}/unpack").is_success
 
 
 def test_resume_is_offered_only_where_it_helps(client, home):

@@ -40,7 +40,7 @@ def test_an_audit_changes_only_what_a_person_decided(reground):
 def test_verified_answers_are_exported_only_under_a_calibrated_threshold(reground):
     sam()
     reground("label", "masks", "--images", "photos", "--classes", "red,green,blue", "--limit", 1, "--out", "run")
-    assert "3 verified answers were not applied" in reground("export", "run", "--out", "careful")
+    assert "--uncalibrated to apply 3 of them" in reground("export", "run", "--out", "careful")
     assert {mask["label"] for mask in read("careful/0.json")} == {"unlabelled"}
     reground("export", "run", "--out", "bold", "--uncalibrated")
     assert [mask["label"] for mask in read("bold/0.json")] == ["red", "green", "blue", "unlabelled"]
@@ -145,6 +145,14 @@ def test_proved_answers_are_exported_with_no_other_step(reground):
     assert all(name in ("thing", truth) for name, truth in zip(written, CLASSES * 100, strict=True))
     assert "can be exported at 80% or better" in reground("report", "run")
     assert "can be exported at 80% or better" in Path("run/report.html").read_text()
+
+
+def test_answers_that_no_verifier_saw_take_the_users_word(reground):
+    coco(), sam()
+    reground("label", "masks", "--images", "photos", "--examples", DATASET, "--fast", "--out", "run")
+    assert "Not applied: 8 answers" in reground("export", "run", "--out", "careful")
+    assert "8 confident but unchecked" in reground("export", "run", "--out", "bold", "--uncalibrated")
+    assert [mask["label"] for mask in read("bold/1.json")] == CLASSES
 
 
 def test_doubt_and_suggestion_go_along_as_attributes(reground):

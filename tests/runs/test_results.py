@@ -120,7 +120,7 @@ def test_what_a_run_leaves_out_is_in_its_summary_and_report(reground, monkeypatc
     for text in (said, Path("run/report.html").read_text()):
         assert "Limited to the first 8 images. Left out: 8 regions in other images." in text
         assert "Not checked: 8 regions with a label outside the class list: yellow (8)." in text
-        assert "broken records are dropped" in text and "Kept but not applied: 1 decision." in text
+        assert "could not be read is dropped" in text and "Kept but not applied: 1 decision." in text
     state = Run.open("run").state
     monkeypatch.setattr(Index, "load", lambda *_: pytest.fail("a summary read a result file"))
     assert summarise(state)["unlisted_labels"] == {"yellow": 8}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tempfile
 import time
 import zipfile
@@ -96,7 +97,7 @@ class Client(Interface):
     def export(self, id: str, out: str | os.PathLike[str], **options: Any) -> Exported:
         """Fetch what `Run.export` would write on the server, with its list of changes. Nothing is overwritten."""
         out, changes = Path(out), changes_file(Path(out))
-        name = "dataset" + (out.suffix.lower() if out.suffix[1:].isalnum() and len(out.suffix) < 8 else "")
+        name = re.sub(r"^\.|[^\w.-]", "_", out.name[-60:].lower())
         wanted = ExportOptions.checked(**options).model_dump(exclude_defaults=True) | {"name": name}
         refuse_existing(*([] if name.endswith(".jsonl") else [changes]))
         with appearing(out) as draft, tempfile.TemporaryDirectory(dir=draft.parent.parent) as scratch:

@@ -20,11 +20,12 @@ ORIGINS = {
     "person": "decided by people",
     "proved": "of proved precision",
     "model": "verified",
+    "unverified": "confident but unchecked",
     "given": "as given",
     "unlabelled": "unlabelled",
     "removed": "removed as not an object",
 }
-RARE_ORIGINS = ("proved", "removed")
+RARE_ORIGINS = ("proved", "unverified", "removed")
 FATES = {
     "class": "They are kept as a class, which a trainer would learn: --unnamed drop or skip-images leaves them out.",
     "drop": "They are left out, so a trainer takes them for background.",
@@ -40,7 +41,7 @@ class ExportOptions(BaseModel):
     unnamed: Unnamed | None = Field(None, description="What becomes of regions that still have no name")
     attributes: bool = Field(False, description="Add the doubt and the suggestion to each undecided region")
     replace: bool = Field(False, description="Let answers replace given labels that are among the run's classes")
-    uncalibrated: bool = Field(False, description="Apply verified answers even with no calibrated threshold")
+    uncalibrated: bool = Field(False, description="Apply verified or confident answers with no proof")
     with_images: WithImages = Field("link", description="How the images get into an exported folder")
 
     @classmethod
@@ -59,10 +60,12 @@ class Tally(BaseModel):
         description="By where each label came from: `person`, `model`, `given`, `unlabelled` or `removed`; or `lines`",
     )
     proved: int = Field(0, description="Of the model's labels, those whose precision review has proved")
+    unverified: int = Field(0, description="Of the model's labels, the confident ones that no verifier has seen")
     changed: int = Field(0, description="The rows of the list of changes")
     unnamed: int = Field(0, description="Regions that still have no name")
     unanswered: int = Field(0, description="Regions that the run has not reached")
-    withheld: int = Field(0, description="Verified answers that wait for a proof or a calibrated threshold")
+    waiting: int = Field(0, description="Answers that are not applied, since nothing has checked them")
+    withheld: int = Field(0, description="Of those, the ones that `uncalibrated` would apply")
     protected: int = Field(0, description="Answers that yield to a given label that is one of the run's classes")
     problems: list[str] = Field([], description="Decisions that could not be applied")
 
@@ -77,7 +80,9 @@ class Exported(Tally):
     def account(self) -> list[str]:
         if self.changes is None:
             return [f"Wrote {counted(self.regions['lines'], 'line')} to {self.out}"]
-        counts = self.regions + Counter(model=-self.proved, proved=self.proved)
+        counts = self.regions + Counter(
+            model=-self.proved - self.unverified, proved=self.proved, unverified=self.unverified
+        )
         origins = (f"{counts[by]:,} {text}" for by, text in ORIGINS.items() if counts[by] or by not in RARE_ORIGINS)
         return [
             f"Wrote {self.out}: {', '.join(origins)}",
@@ -94,10 +99,11 @@ class Exported(Tally):
             lines.append(
                 f"{self.protected:,} given labels differ from the model's answers, and were kept: see --replace."
             )
-        if self.withheld:
+        if self.waiting:
+            now = f", or give --calibration, or --uncalibrated to apply {self.withheld:,} of them now"
             lines.append(
-                f"{self.withheld:,} verified answers were not applied, since no threshold was made for these classes.\n"
-                "Review until their precision is proved, or give --calibration, or --uncalibrated to apply them now."
+                f"Not applied: {counted(self.waiting, 'answer')} that no proof or calibrated threshold covers.\n"
+                f"Review until their precision is proved{now if self.withheld else ''}."
             )
         return lines
 

@@ -1,5 +1,6 @@
 """The jobs API. Its routes only read and write job folders, so they work while Redis or every worker is down."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query
@@ -53,8 +54,10 @@ def router(settings: Settings, feeder: Feeder) -> APIRouter:
         """Review goes on after a job has written its summary."""
         decided, summarised = (stamp(store.folder(id) / name) for name in (LOG, "summary.json"))
         if decided and summarised and decided[1] >= summarised[1] and store.read(id).state == "done":
-            run = started(id)
-            write_summary(Run(run.folder, snapshot=run.last_snapshot()))
+            # Failing that, the earlier summary stands.
+            with suppress(InputError, OSError):
+                run = started(id)
+                write_summary(Run(run.folder, snapshot=run.last_snapshot()))
 
     @routes.post("/preview")
     def look(request: JobRequest) -> Preview:

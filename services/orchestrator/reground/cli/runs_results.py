@@ -60,7 +60,7 @@ def export(
         Path | None, typer.Option(help="A file from `reground calibrate`, whose threshold replaces the run's.")
     ] = None,
     uncalibrated: Annotated[
-        bool, typer.Option("--uncalibrated", help="Apply verified answers even with no calibrated threshold.")
+        bool, typer.Option("--uncalibrated", help="Apply verified or confident answers with no proof.")
     ] = False,
     replace: Annotated[
         bool, typer.Option("--replace", help="Let the model's answers replace given labels that are among the classes.")

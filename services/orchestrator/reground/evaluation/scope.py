@@ -40,4 +40,4 @@ def gaps(kind: str, figures: Mapping[str, Any]) -> Iterator[str]:
         yield f"{fate}: {regions} with a label outside the class list: {labels}."
     if count := figures.get("broken_records"):
         first = figures["first_broken_records"][0]
-        yield f"The dataset has {counted(count, 'problem')}, and broken records are dropped. The first: {first}"
+        yield f"The dataset has {counted(count, 'problem')}, and what could not be read is dropped. The first: {first}"

@@ -19,7 +19,7 @@ UNPACKED_BYTES = 20 * 10**9
 MEMBERS = 500_000
 DEPTH = 30
 PACKED_ALREADY = (".jpg", ".jpeg", ".png", ".webp", ".heic")
-UNREADABLE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
+UNREADABLE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError)
 ENCRYPTED = 1
 
 
@@ -47,6 +47,8 @@ def unpack(archive: Path, folder: Path) -> None:
                 _write(member.open, folder, place)
     except UnicodeDecodeError:
         raise InputError("the archive's file names are not UTF-8: pack it again with UTF-8 names") from None
+    except NotImplementedError:
+        raise InputError("the archive's compression, such as Deflate64, cannot be read: pack it as tar") from None
     except UNREADABLE:
         raise InputError("the file is not a whole zip or tar archive") from None
 

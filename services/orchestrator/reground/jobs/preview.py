@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from reground.evaluation.scope import LISTED, gaps, scope
-from reground.jobs.places import Located, locate
+from reground.jobs.places import Located, data_folder, locate
 from reground.jobs.status import Preview
 from reground.runs import Run, RunSpec
 from reground.runs.classes import choose_classes, class_places
@@ -57,7 +57,9 @@ def _look(spec: RunSpec, settings: Settings, seen: Preview) -> None:
 
     if source.total and not any(entry.path for entry in source.entries if source.annotations(entry)):
         first = source.entries[0].name
-        raise InputError(f"images: {dataset.images or dataset.path} holds none of the images, such as {first!r}")
+        raise InputError(
+            f"images: the folder {dataset.images or dataset.path} holds none of the images, such as {first!r}"
+        )
     with _blaming("classes" if own or spec.kind == "label" else "kind"):
         vocabulary = choose_classes(spec, source.address, own)
     with _blaming("dataset"):
@@ -66,7 +68,11 @@ def _look(spec: RunSpec, settings: Settings, seen: Preview) -> None:
         choose_method(spec, settings, dataset.format, own)
     with _blaming("examples"):
         for path in spec.examples:
-            _check_examples(under(path, located.examples_root), located.examples_root, vocabulary)
+            place = under(path, located.examples_root)
+            # A run's files name other files, and an upload's are anybody's.
+            if is_run(place) and located.examples_root != data_folder(settings):
+                raise InputError("an uploaded run cannot serve as examples: upload its export")
+            _check_examples(place, located.examples_root, vocabulary)
 
     seen.run_classes = vocabulary.summary if vocabulary and spec.classes is not None else None
     places = class_places(own, vocabulary) if own and vocabulary else []

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
@@ -146,6 +146,8 @@ class JobStore:
             status.resume = resume_reason(status, run, summary, self._watch, deadline)
         except (InputError, json.JSONDecodeError) as error:
             status.error, status.resume = str(error), None if job.state in ACTIVE else "unfinished"
+        except (KeyError, TypeError):
+            status.error, status.resume = "the job's summary.json is damaged", "unfinished"
         if job.state == "done":
             status.eta_seconds = 0
         elif job.state == "running" and not job.waiting and status.done > job.done_before:
@@ -159,13 +161,14 @@ class JobStore:
 
 def _as_submitted(job: Job) -> JobStatus:
     spec, method = job.spec, None
+    dataset = re.sub(r"^upload:([\w-]+)-[0-9a-f]{8}", r"\1", spec.dataset)
     with suppress(InputError):
         resolved = spec.resolve(job.defaults)
         method = f"{resolved.method}{', fast' if resolved.fast else ''}"
     return JobStatus(
         **job.model_dump(include={"id", "state", "created", "total", "waiting", "error", "caveats"}),
         **spec.model_dump(include={"kind", "dataset", "examples", "limit"}),
-        name=job.name or f"{spec.kind} {PurePosixPath(spec.dataset).name or spec.dataset}",
+        name=job.name or f"{spec.kind.capitalize()} {dataset}",
         method=method,
         classes=job.classes or (spec.classes[:200] if isinstance(spec.classes, str) else None),
         done=0,

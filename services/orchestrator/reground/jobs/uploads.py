@@ -14,7 +14,7 @@ from filelock import FileLock
 from reground.jobs.archives import ARCHIVE_BYTES, unpack
 from reground.runs.folder import names_in, stamp
 from reground_core.errors import InputError, LimitError, UnavailableError
-from reground_core.files import appearing
+from reground_core.files import appearing, read_text
 
 ID = re.compile(r"[A-Za-z0-9][\w-]{0,40}-[0-9a-f]{8}", re.ASCII)
 ABANDONED_SECONDS = 24 * 3600
@@ -42,7 +42,8 @@ class Uploads:
 
     def begin(self, name: str, size: int) -> str:
         """The id of an archive that will come in pieces."""
-        _check_size(size)
+        if size > ARCHIVE_BYTES:
+            raise LimitError(f"the archive is over the limit of {ARCHIVE_BYTES // 10**9} GB")
         stem = "-".join(re.findall(r"[A-Za-z0-9]+", name.partition(".")[0]))[:40] or "dataset"
         id = f"{stem}-{secrets.token_hex(4)}"
         with self._writing():
@@ -52,30 +53,38 @@ class Uploads:
                     file.unlink(missing_ok=True)
             if 3 * size > shutil.disk_usage(self.root).free:
                 raise LimitError("the server has too little free disk space for this archive")
+            (self.root / f"{id}.part.size").write_text(str(size))
             (self.root / f"{id}.part").touch()
         return id
 
     def add(self, id: str, offset: int, piece: bytes) -> None:
         """A piece may be sent again."""
-        _check_size(offset + len(piece))
         with self._writing(), self._archive(id) as archive, archive.open("r+b") as file:
             if offset > (size := archive.stat().st_size):
                 raise InputError(f"the upload has {size:,} bytes so far, so the next piece starts there")
+            if offset + len(piece) > self._announced(id):
+                raise LimitError("the archive is larger than it was announced to be")
             file.seek(offset)
             file.write(piece)
 
     def finish(self, id: str) -> None:
         """The folder appears whole or not at all, and the archive goes either way."""
         with self._writing(), self._archive(id) as archive:
+            if (size := archive.stat().st_size) < self._announced(id):
+                raise InputError(f"only {size:,} bytes of the archive have come")
             try:
                 with appearing(self.root / id) as draft:
                     unpack(archive, draft)
             finally:
                 archive.unlink()
+                (self.root / f"{id}.part.size").unlink()
 
     def delete(self, id: str) -> None:
         with self._writing():
             shutil.rmtree(self.folder(id))
+
+    def _announced(self, id: str) -> int:
+        return int(read_text(self.root / f"{id}.part.size"))
 
     @contextmanager
     def _archive(self, id: str) -> Iterator[Path]:
@@ -92,8 +101,3 @@ class Uploads:
             yield
         except OSError as error:
             raise UnavailableError(f"cannot write to the runs folder {self.runs_dir}: {error.strerror}") from None
-
-
-def _check_size(size: int) -> None:
-    if size > ARCHIVE_BYTES:
-        raise LimitError(f"the archive is over the limit of {ARCHIVE_BYTES // 10**9} GB")

@@ -67,7 +67,7 @@ def _fate(plan: ExportPlan, options: ExportOptions, kind: str) -> Unnamed | None
         raise InputError(
             f"still unnamed: {counted(len(plan.unnamed), 'region')}. Review on, or choose: --unnamed skip-images "
             "leaves out their images, drop makes them background, and class keeps them as a class"
-            + (f". --uncalibrated would apply {counted(waiting, 'verified answer')}" if waiting else "")
+            + (f". --uncalibrated would apply {counted(waiting, 'answer')}" if waiting else "")
         )
     return "class" if kind == "label" and not options.format else None
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reground.calibration import choose_threshold
+from reground.calibration import UNCALIBRATED_THRESHOLD, choose_threshold
 from reground.exports import ExportOptions, Tally
 from reground.runs.contents import NONE
+from reground.runs.index import COUNTS, UNSURE, VERIFIED
 from reground.runs.reviews import REMOVED
 from reground.runs.run import RunState
 from reground.runs.suspicion import doubts, suggested_names
@@ -113,23 +114,32 @@ def attributes(state: RunState) -> dict[RegionKey, dict[str, str | float | None]
 def _answers_to_apply(
     state: RunState, own: dict[int, list[int]], options: ExportOptions, calibration: Path | None, tally: Tally
 ) -> np.ndarray:
-    settings, answers, decided = state.snapshot.settings, state.answers, state.reviews.labels
+    snapshot, answers, decided = state.snapshot, state.answers, state.reviews.labels
+    settings, setup = snapshot.settings, snapshot.settings.setup
+    assert setup
     threshold, trusted = settings.threshold or 0, settings.calibrated or options.uncalibrated
-    if calibration and settings.setup:
-        method = settings.setup.method.model_copy(update={"threshold": None})
-        threshold, trusted = choose_threshold(settings.setup.model_copy(update={"method": method}), calibration)
+    chosen = setup.method.threshold is not None and not calibration
+    if calibration:
+        method = setup.method.model_copy(update={"threshold": None})
+        threshold, trusted = choose_threshold(setup.model_copy(update={"method": method}), calibration)
     is_open = (decided < 0) & (decided != REMOVED) & (settings.kind == "label")
     verified, proved = answers.verified(threshold) & is_open, answers.proved() & is_open
-    sure = (verified & trusted) | proved
+    # No calibration speaks of an answer that the VLM was spared. It takes a proof, or the user's own word.
+    spared = is_open & (answers.status == UNSURE) & (snapshot.stored["counts"][:, COUNTS.index("calls")] == 0)
+    confident = spared & (answers.confidence >= (threshold if chosen else UNCALIBRATED_THRESHOLD)) & ~verified
+    sure = proved | (verified & trusted) | (confident & (chosen or options.uncalibrated))
 
     # People made the given labels too. One that is among the run's classes is already an answer in those terms.
-    places = np.full(len(state.snapshot.contents.classes or ()) + 1, NONE)
+    places = np.full(len(snapshot.contents.classes or ()) + 1, NONE)
     for place, categories in own.items():
         places[categories] = place
-    given = places[np.array(state.snapshot.contents.given, int)]
-    protected = (given != NONE) & (given != answers.label) & (not options.replace)
-    tally.withheld = int((verified & ~sure & ~protected & ((given == NONE) | (given != answers.label))).sum())
+    given = places[np.array(snapshot.contents.given, int)]
+    differs = (given == NONE) | (given != answers.label)
+    protected = (given != NONE) & differs & (not options.replace)
+    waiting = is_open & np.isin(answers.status, (VERIFIED, UNSURE)) & differs & ~protected & ~sure
+    tally.waiting, tally.withheld = int(waiting.sum()), int((waiting & (verified | confident)).sum())
     tally.protected, tally.proved = int((sure & protected).sum()), int((proved & ~protected).sum())
+    tally.unverified = int((sure & confident & ~protected).sum())
     return sure & ~protected
 
 

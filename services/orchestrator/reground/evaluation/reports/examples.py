@@ -97,7 +97,7 @@ def _example(why: str, study: Study, row: int, suggested: str | None) -> Example
         kind for turn in record.rounds for kind in (turn.agent_view, *(check.view for check in turn.checks)) if kind
     }
     views = {kind: _url(View(photo, kind, shapes[place], marks, alpha).render(SIDE)) for kind in kinds}
-    overview = View(photo, "som", marks=(Mark(text=str(place + 1), shape=shapes[place]),), alpha=0.3).render(SIDE)
+    overview = View(photo, "som", marks=(Mark(text=str(place + 1), shape=shapes[place]),), alpha=0).render(SIDE)
     review = study.state.reviews.describe(row) or {}
     decision = "not an object" if review.get("action") == "remove" else review.get("label")
     return Example(why, name, record, _url(overview), views, suggested, decision)

@@ -29,11 +29,12 @@ MEANINGS = {
     "accuracy": "The share of regions whose answer is the dataset's label. Failed regions count as wrong.",
     "macro accuracy": "The mean of the classes' accuracies.",
     "gain over round 0": "The points of accuracy that feedback added.",
-    "agrees with the given label": "Of the labels in the class list, those that are the best answer and no suspect.",
-    "verified": "The share of answers that the verifier accepted with enough confidence.",
+    "agrees with the given label": "Of the labels in the class list, those that are also the answer, and no suspect.",
+    "verified": "The share of answers that the verifier accepted with enough confidence, or that review proved.",
     "right when verified": "The accuracy of the verified answers.",
     "calibration error": "The mean gap between confidence and accuracy.",
     "feedback F1 in round 0": "How well the first verdict tells right answers from wrong ones.",
+    "seconds a region": "The time of all the run's commands, without the loading of models.",
     "calls a region": "Questions to the vision-language model.",
 }
 
@@ -75,7 +76,9 @@ def _cells(summary: Summary, paired: Summary | None) -> Iterator[tuple[str, str]
     yield "failed", f"{summary['failed']:,}"
     yield "suspects (score over 0.5)", f"{summary['suspects']:,}" if "suspects" in summary else ""
     yield "decided by people", f"{summary['decided']:,}" if summary.get("decided") else ""
-    yield from ((title, rate(summary, name)) for name, title in NAMES.items())
+    # Where the VLM was never needed, a share of none would look like a fault.
+    unasked = () if summary.get("calls") or summary.get("verified_share") else ("verified_share",)
+    yield from ((title, rate(summary, name)) for name, title in NAMES.items() if name not in unasked)
     by_round = summary["accuracy_by_round"] or ()
     yield "accuracy by round", " ".join(f"{x * 100:.1f}" for x in by_round) if regions and len(by_round) > 1 else ""
     moves = f"{summary.get('wrong_to_right')}, {summary.get('right_to_wrong')}"

@@ -11,11 +11,12 @@ const UNNAMED = {
   class: "Keep them, as a class of their own",
 };
 
-function account({ regions, proved, changed }) {
+function account({ regions, proved, unverified, changed, waiting }) {
   const parts = [
     [regions.person, "decided by people"],
     [proved, "named by the model at a proved precision"],
-    [(regions.model ?? 0) - proved, "named by the model and verified"],
+    [(regions.model ?? 0) - proved - unverified, "named by the model and verified"],
+    [unverified, "named by the model and not checked"],
     [regions.given, "as the dataset gave them"],
     [regions.removed, "removed as not an object"],
   ];
@@ -23,6 +24,7 @@ function account({ regions, proved, changed }) {
   return [
     h("p.strong", changed ? `${count(changed, "region")} will change.` : "No label will change yet: only decisions and checked answers are written."),
     origins.length > 0 && h("p", `Regions: ${origins.join(", ")}.`),
+    waiting > 0 && h("p", `Not written: ${count(waiting, "suggestion")} whose precision review has not proved.`),
   ];
 }
 
@@ -58,7 +60,7 @@ export function exportPanel(base, name = "corrected") {
     fill(facts, account(told), told.changed > 0 && changeList(told), caveatList([unfinished, ...told.problems.slice(0, 5)].filter(Boolean)));
     fill(legend, `Still unnamed: ${count(told.unnamed, "region")}`);
     fill(replaceText, `Let the model's answers replace given labels${told.protected ? ` (${count(told.protected)} differ)` : ""}`);
-    fill(unprovedText, `Also write verified answers whose precision is not proved${told.withheld ? ` (${count(told.withheld)})` : ""}`);
+    fill(unprovedText, `Write the confident suggestions all the same${told.withheld ? ` (${count(told.withheld)})` : ""}`);
     unnamed.hidden = !told.unnamed;
     replacing.hidden = !told.protected && !replace.checked;
     trusting.hidden = !told.withheld && !unproved.checked;

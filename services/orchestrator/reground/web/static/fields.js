@@ -18,7 +18,8 @@ const WORDS = [
 
 export function inPageWords(message) {
   const text = WORDS.reduce((text, [pattern, words]) => text.replace(pattern, words), message ?? "");
-  return text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
+  // Any other first word may be a file's name.
+  return text.replace(/^(the|an?|there|they|no|none|nothing|cannot|every|still|jobs) /, (word) => word[0].toUpperCase() + word.slice(1));
 }
 
 /** `beside` goes to the right of the control, and `below` under it. */

@@ -16,7 +16,7 @@ const classCount = (number) => `${count(number)} ${number === 1 ? "class" : "cla
 const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 function facts(seen) {
-  if (!seen.format) return [];
+  if (!seen.format) return h("p.muted", "Its counts, classes and problems will show here.");
   const [classes, splits] = [tally(seen.classes), tally(seen.splits)];
   const rest = seen.class_count - SHOWN_CLASSES;
   return [
@@ -48,12 +48,12 @@ export function newJobForm(onSubmitted, signal) {
   const addExamples = (path) => (examples.value = [...new Set([...lines(examples.value), path])].join("\n"));
   const entries = {
     kind: entry("Kind", kind),
-    dataset: entry("Dataset", dataset, { beside: browse("or upload a dataset", () => ({}), useDataset) }),
+    dataset: entry("Dataset, within the data folder or uploaded", dataset, { beside: browse("or upload a dataset", () => ({}), useDataset) }),
     images: entry("Image folder", images, {
       beside: browse("the image folder", () => ({ files: false, start: dataset.value.match(/^upload:[^/]+/)?.[0] }), (path) => (images.value = path)),
     }),
     classes: entry("Classes", classes.list, { below: [classes.typed, understood] }),
-    examples: entry("Examples", examples, { beside: browse("or upload examples", () => ({}), addExamples), hint: "A labelled dataset, or a folder for each class. Five a class help most." }),
+    examples: entry("Examples", examples, { beside: browse("or upload examples", () => ({}), addExamples), hint: "A labelled dataset, or a folder for each class. Start with five of each." }),
     method: entry("Method", method.list),
     split: entry("Split", split),
     limit: entry("First images", limit),
@@ -99,7 +99,7 @@ export function newJobForm(onSubmitted, signal) {
     const own = (looking = new AbortController());
     fill(started);
     preview.ariaBusy = "true";
-    if (json.dataset && !preview.children.length) fill(preview, h("p.muted", "Reading the dataset…"));
+    if (json.dataset && !preview.querySelector(".strong")) fill(preview, h("p.muted", "Reading the dataset…"));
     const failed = (error) => ((lookedAt = own.signal.aborted ? lookedAt : undefined), { refusal: error.message });
     const seen = json.dataset ? await getJson("jobs/preview", { json, signal: AbortSignal.any([signal, own.signal]) }).catch(failed) : {};
     if (own.signal.aborted) return;
@@ -134,6 +134,6 @@ export function newJobForm(onSubmitted, signal) {
     clearTimeout(timer);
     timer = setTimeout(look, TYPING_MS);
   });
-  arrange();
+  show({});
   return h("div.panel", h("h2", "New job"), element);
 }
