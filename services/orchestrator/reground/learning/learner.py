@@ -125,7 +125,8 @@ class Learner:
         lists = self._panel.hear(
             self._space, rows, folds.groups, self.labels, folds, self.trust.weights, WEIGHED_CLASSES
         )
-        self.held_out, self.trust = (rows, lists.testimony), weigh(lists.testimony, self.classes)
+        corrected = int(((self._given != NO_CLASS) & (self._given != self.labels))[rows].sum())
+        self.held_out, self.trust = (rows, lists.testimony), weigh(lists.testimony, self.classes, corrected)
         if len(rows) > 1:
             usual, high = np.quantile(self._strangeness(lists), (0.5, 0.95))
             self._usual = high, max(high - usual, 0.15)

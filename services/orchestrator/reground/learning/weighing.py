@@ -29,18 +29,23 @@ class Trust:
         return cls(weights, weights * (np.arange(len(weights)) < FEATURES.start), WRONG_AT_FIRST[0] / WRONG_AT_FIRST[1])
 
 
-def weigh(held_out: Testimony, classes: int) -> Trust:
-    """Each row's first class is its label."""
+def weigh(held_out: Testimony, classes: int, corrected: int) -> Trust:
+    """Each row's first class is its label. People have `corrected` some: those were wrong too."""
     witnesses, first = held_out.witnesses().astype(float), Trust.at_first(len(held_out.scores))
     # A label that is alone in its class says nothing about the features.
     witnesses[FEATURES, held_out.support[:, 0] == 0] = 0
-    weights, wrong = _likeliest(witnesses, held_out, first.weights, classes)
-    by_words, _ = _likeliest(witnesses[: FEATURES.start], held_out, first.weights[: FEATURES.start], classes, wrong)
+    weights, wrong = _likeliest(witnesses, held_out, first.weights, classes, corrected)
+    by_words, _ = _likeliest(witnesses[: FEATURES.start], held_out, first.weights[: FEATURES.start], classes, 0, wrong)
     return Trust(weights, np.pad(by_words, (0, len(held_out.scores))), wrong)
 
 
 def _likeliest(
-    witnesses: np.ndarray, held_out: Testimony, guess: np.ndarray, classes: int, known_wrong: float | None = None
+    witnesses: np.ndarray,
+    held_out: Testimony,
+    guess: np.ndarray,
+    classes: int,
+    corrected: int,
+    known_wrong: float | None = None,
 ) -> tuple[np.ndarray, float]:
     """The weights, and the share of wrong labels, by expectation maximisation."""
     barred, guess, features = held_out.barred(), guess.astype(float), len(witnesses[FEATURES])
@@ -60,7 +65,9 @@ def _likeliest(
         guess[VLM] = min(weights[NAMES], 1)
         probabilities = softmax(np.tensordot(weights, witnesses, 1) + barred)
         doubts = doubt(probabilities[:, 0], wrong, classes)
-        wrong = known_wrong or min((doubts.sum() + WRONG_AT_FIRST[0]) / (len(doubts) + WRONG_AT_FIRST[1]), 0.3)
+        wrong = known_wrong or min(
+            (doubts.sum() + corrected + WRONG_AT_FIRST[0]) / (len(doubts) + WRONG_AT_FIRST[1]), 0.3
+        )
         counted = shares * (1 - doubts)
         # One step of Newton's method on the labels that are believed, with no weight below 0.
         centred = witnesses - np.einsum("wnk,nk->wn", witnesses, probabilities)[..., None]
