@@ -3,15 +3,18 @@
 from fastapi import APIRouter
 
 from reground_core.encoders.protocol import EmbedRequest, PackedVectors, TextsRequest
-from reground_mapper.mapper import Mapper
+from reground_core.protocols import MapperService, MapRequest, Match
 
 
-def router(mapper: Mapper) -> APIRouter:
+def router(mapper: MapperService) -> APIRouter:
     routes = APIRouter(prefix="/mapper", tags=["mapper"])
     routes.post("/identify")(mapper.identify)
-    routes.post("/map")(mapper.map)
     routes.post("/features")(mapper.features)
     routes.post("/logit_scale")(mapper.logit_scale)
+
+    @routes.post("/map")
+    async def map(request: MapRequest) -> list[list[Match]]:
+        return await mapper.map(request)
 
     @routes.post("/embed")
     async def embed(request: EmbedRequest) -> dict[str, PackedVectors]:
