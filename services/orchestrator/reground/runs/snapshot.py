@@ -82,7 +82,7 @@ class Snapshot:
     def answered(self) -> np.ndarray:
         return self.stored["file"] != NONE
 
-    @cached_property
+    @property
     def vectors(self) -> dict[str, np.ndarray]:
         """By feature, (regions, width) in float16, with zeros for a region that has none. It reads all the evidence."""
         keys = [evidence_key(key, self.settings.selection.boxes_only) for key in self.contents.keys]
