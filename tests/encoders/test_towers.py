@@ -10,6 +10,7 @@ from PIL import Image
 from reground_core.encoders.dinov2 import Dinov2Images, open_dinov2
 from reground_core.encoders.runners import start_runner
 from reground_core.encoders.siglip import SiglipImages, SiglipTexts, open_siglip
+from reground_core.encoders.tokens import load_tokenizer
 
 CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 RUNTIMES = {
@@ -59,3 +60,15 @@ def test_dinov2(dinov2, runtime, side):
     ours = Dinov2Images(open_dinov2(str(folder)), start)
     patches, values = picture(ours.patcher, side)
     assert error(ours.tokens(patches, side), model(values).last_hidden_state) < tolerance
+
+
+@pytest.mark.model
+def test_both_files_of_the_real_tokenizer_agree(tmp_path):
+    checkpoint = open_siglip("google/siglip2-base-patch16-224")
+    quick = load_tokenizer(checkpoint, 64)
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        (tmp_path / name).symlink_to(checkpoint.folder / name)
+    checkpoint.folder = tmp_path
+    slow = load_tokenizer(checkpoint, 64)
+    for text in ("A photo of a Cat.", "白细胞", "красная  клетка 🙂", "<eos>", "", "long " * 99):
+        assert quick(text) == slow(text)

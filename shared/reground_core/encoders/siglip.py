@@ -1,13 +1,14 @@
 """SigLIP and SigLIP 2 at a fixed resolution: the image tower, its pooling head, and the text tower."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from reground_core.encoders.checkpoint import Checkpoint
 from reground_core.encoders.patches import Patcher, resize_positions
+from reground_core.encoders.tokens import load_tokenizer
 from reground_core.encoders.transformer import Block, Linear, Runner, Transformer, gelu_form
 from reground_core.errors import ModelError
 
@@ -77,6 +78,7 @@ class SiglipTexts:
         self._checkpoint = checkpoint
         self._positions = checkpoint.tensor("text_model.embeddings.position_embedding.weight")
         self._head = checkpoint.linear("text_model.head")
+        self._encode = load_tokenizer(checkpoint, len(self._positions))
         width = self._positions.shape[1]
 
         def unchanged() -> Linear:
@@ -85,22 +87,9 @@ class SiglipTexts:
         self._run = start(_tower(checkpoint, "text", unchanged, "final_layer_norm"))
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        # The model was trained on lower case, padded to its full length, and is read at the last place.
-        ids = np.array([encoding.ids for encoding in self._tokenizer.encode_batch([text.lower() for text in texts])])
+        ids = np.array([self._encode(text) for text in texts])
         embeddings = self._checkpoint.rows("text_model.embeddings.token_embedding.weight", ids)
         return self._head(self._run(embeddings, self._positions)[:, -1])
-
-    @cached_property
-    def _tokenizer(self) -> Any:
-        from tokenizers import Tokenizer
-
-        pad = self._checkpoint.read("tokenizer_config.json")["pad_token"]
-        with self._checkpoint.reading():
-            tokenizer = Tokenizer.from_file(str(self._checkpoint.folder / "tokenizer.json"))
-        tokenizer.encode_special_tokens = True
-        tokenizer.enable_truncation(len(self._positions))
-        tokenizer.enable_padding(length=len(self._positions), pad_id=tokenizer.token_to_id(pad), pad_token=pad)
-        return tokenizer
 
 
 def _config(checkpoint: Checkpoint, tower: str) -> dict[str, Any]:
