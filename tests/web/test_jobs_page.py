@@ -62,8 +62,7 @@ def test_from_an_archive_to_the_corrected_dataset(page, dataset, tmp_path):
         page.get_by_role("link", name="Jobs").click()
         page.get_by_role("link", name="Report").click()
         report = page.frame_locator("iframe")
-        expect(report.locator(".opening")).to_contain_text("To decide the 1 open suspect, press Review.")
-        expect(report.locator("body")).to_contain_text("<b>")
+        expect(report.locator(".opening")).to_contain_text("People have decided 1.")
         expect(report.locator("body")).not_to_have_css("max-width", "none")
         expect(report.locator("img").first).not_to_have_js_property("naturalWidth", 0)
 

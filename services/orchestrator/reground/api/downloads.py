@@ -21,6 +21,7 @@ from reground_core.errors import InputError
 
 LINES_AT_ONCE = 200
 LISTED_CHANGES = 100
+LISTED_NOTES, NOTE_CHARACTERS = 8, 250
 
 
 class JsonLines(StreamingResponse):
@@ -82,7 +83,10 @@ def router(find: Callable[[str], Run]) -> APIRouter:
             with scratch:
                 yield from zipped(Path(scratch.name))
 
-        return Zip(content(), headers={"Content-Disposition": f"attachment; filename*=UTF-8''{quote(wanted.name)}.zip"})
+        disposition = f"attachment; filename*=UTF-8''{quote(wanted.name)}.zip"
+        # A page saves the archive unread, and so gets the notes here.
+        notes = json.dumps([note[:NOTE_CHARACTERS] for note in done.notes[:LISTED_NOTES]])
+        return Zip(content(), headers={"Content-Disposition": disposition, "Reground-Notes": notes})
 
     return routes
 

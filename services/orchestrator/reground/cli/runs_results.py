@@ -19,7 +19,7 @@ UNNAMED = "Regions that still have no name: `class` keeps them as one, `drop` or
 def report(
     runs: Runs,
     out: Annotated[Path | None, typer.Option(metavar="HTML", help="By default report.html in the first run.")] = None,
-    pictures: Annotated[bool, typer.Option(help="Without pictures the dataset is not read.")] = True,
+    pictures: Annotated[bool, typer.Option(help="Whether the page holds parts of the images.")] = True,
     dataset: MovedDataset = None,
     images: MovedImages = None,
 ) -> None:

@@ -1,6 +1,6 @@
 // The corrected dataset as a download: what it will hold, and the choices that are the user's.
 
-import { getBlob, getJson } from "./api.js";
+import { call, getBlob, getJson } from "./api.js";
 import { attempt, button, count, errorLine, field, fill, h, saveBlob, select } from "./dom.js";
 import { caveatList, checkbox, inPageWords, openDialog, tick } from "./fields.js";
 
@@ -38,7 +38,7 @@ function changeList({ first_changes: changes, changed }) {
 /** `base` is the run's address, as `jobs/ID`. */
 export function exportPanel(base, name = "corrected") {
   const [format, withImages, attributes, replace, unproved] = [select(FORMATS), checkbox(true), checkbox(), checkbox(), checkbox()];
-  const [facts, legend, problem, saved] = [h("div.stack", h("p.muted", "Counting…")), h("legend.strong"), errorLine(), h("p.muted", { role: "status" })];
+  const [facts, legend, problem, saved] = [h("div.stack", h("p.muted", "Counting…")), h("legend.strong"), errorLine(), h("div", { role: "status" })];
   const fates = Object.keys(UNNAMED).map((value) => h("input", { type: "radio", name: "unnamed", value }));
   const unnamed = h("fieldset", { hidden: true }, legend, fates.map((input) => tick(UNNAMED[input.value], input)));
   const [replaceText, unprovedText] = [h("span"), h("span")];
@@ -73,8 +73,10 @@ export function exportPanel(base, name = "corrected") {
     if (!unnamed.hidden && !fate) throw new Error("Choose what becomes of the regions that are still unnamed.");
     fill(saved);
     const options = { name: file, unnamed: fate, attributes: attributes.checked && !annotating.hidden, with_images: !withImages.checked && "none" };
-    saveBlob(await getBlob(`${base}/export?${query(options)}`), `${file}.zip`);
-    fill(saved, `${file}.zip holds the dataset, and the list of changes as ${file}.changes.csv.`);
+    const response = await call(`${base}/export?${query(options)}`);
+    saveBlob(await response.blob(), `${file}.zip`);
+    const notes = JSON.parse(response.headers.get("Reground-Notes") ?? "[]");
+    fill(saved, h("p.muted", `${file}.zip holds the dataset, and the list of changes as ${file}.changes.csv.`), caveatList(notes));
   }
 
   const download = button("Download the dataset", () => attempt(problem, inWords(save), download), { class: "primary", disabled: true });
