@@ -16,17 +16,22 @@ from reground_core.hardware import onnx_session
 
 BLOCK = 64
 LEVELS, INPUT_ZERO = 127, 128
+# It bounds the memory of converting the layer that has an output for every token.
+OUTPUTS_AT_ONCE = 2048
 # Raise it when `quantize` gives other integers.
 VERSION = 1
 
 
 def quantize(weight: Tensor) -> tuple[Tensor, Tensor]:
     """A layer's weights as integers, (inputs, outputs), and each output's scale."""
+    if len(weight) > OUTPUTS_AT_ONCE:
+        integers, scales = zip(*map(quantize, weight.split(OUTPUTS_AT_ONCE)), strict=True)
+        return torch.cat(integers, 1), torch.cat(scales)
     turned = _turned(weight.float())
     # AVX2 adds the products of two neighbours in 16 bits, which cannot overflow if their sum is in range too.
     pairs = turned[:, :-1:2] + turned[:, 1::2]
-    scales = torch.maximum(_largest(turned), _largest(pairs)) / LEVELS
-    return turned.div_(scales).round_().to(torch.int8).T.contiguous(), scales[:, 0]
+    steps = torch.maximum(_largest(turned), _largest(pairs)) / LEVELS
+    return turned.div_(steps).round_().to(torch.int8).T.contiguous(), steps[:, 0]
 
 
 class Int8Product:
