@@ -21,7 +21,7 @@ from reground_core.settings import Settings
 
 FILES = {
     "summary.json": (b'"kind"', b'"seeds"', b'"shares_rounds"'),
-    "results.jsonl": (b'{"image": ', b'"region_id": ', b'"status": ', b'"area": '),
+    "results.jsonl": (b'{"image": ', b'"region_id": ', b'"status": '),
     "suspects.csv": (b"image,region_id,given,suggested,score",),
 }
 """Each with what shows that Reground wrote it."""
