@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -132,6 +133,23 @@ def test_label_files_keep_to_their_splits_images(tmp_path):
     (tmp_path / "images/train/1.jpg").unlink()
     dataset = open_dataset(tmp_path / "labels/train", tmp_path / "images")
     assert [entry.path for entry in dataset.entries] == [None, tmp_path / "images/train/2.jpg"]
+
+
+@pytest.mark.parametrize("format", ["coco", "yolo"])
+def test_a_split_with_no_images_at_all_takes_no_others(tmp_path, format):
+    make("yolo", tmp_path, {"train/1.jpg": CAT, "val/1.jpg": DOG})
+    shutil.rmtree(tmp_path / "images/train")
+    labels = (
+        tmp_path / "labels/train" if format == "yolo" else put(tmp_path / "train.json", coco_document({"1.jpg": CAT}))
+    )
+    assert open_dataset(labels, tmp_path / "images").entries[0].path is None
+    with pytest.raises(InputError, match="cannot find the images"):
+        open_dataset(labels)
+
+
+def test_validation_labels_may_be_of_images_in_train(tmp_path):
+    file = put(photos(tmp_path, "train2017/1.jpg") / "val.json", coco_document({"1.jpg": CAT}))
+    assert found(open_dataset(file)) == {"train2017/1.jpg": CAT}
 
 
 def test_two_names_never_share_one_flattened_image(tmp_path):

@@ -107,7 +107,7 @@ def test_what_is_no_label_is_no_region_and_stays_as_it_is(tmp_path):
     assert [(entry.name, len(entry.annotations)) for entry in dataset.entries] == [("a.jpg", 1)]
     write_dataset(dataset, {}, tmp_path / "out", unnamed="class")
     assert (tmp_path / "out/labels/a.txt").read_text() == f"10 10 50 10 50 40 10 40\n2 {BOX}\n"
-    assert side.read_text() == "0.91\n0.8\n" and not (tmp_path / "out/labels/scores-a.txt").exists()
+    assert side.read_text() == (tmp_path / "out/labels/scores-a.txt").read_text() == "0.91\n0.8\n"
 
 
 def test_background_frames_hide_nothing_and_are_entries(tmp_path):

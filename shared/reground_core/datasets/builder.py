@@ -64,7 +64,7 @@ class Builder:
         self.format, self.path, self.root = format, path, root
         self.part, self.others = part or Part(format, path), others
         self.folder = path if path.is_dir() else path.parent
-        self.images = ImageFolder(images or self.folder, root, self.part.split)
+        self.images = self._image_folder(images or self.folder)
         self.entries: list[Entry] = []
         self.problems: list[Problem] = []
         self.classes = ClassList(path)
@@ -105,7 +105,7 @@ class Builder:
         known = [self.part.images] if self.part.images else []
         for place in [*known, *(usual_image_folders(self.path) if places is None else places)]:
             if is_folder(place, self.root) and (not given or place.is_relative_to(given)):
-                images = ImageFolder(place, self.root, self.part.split)
+                images = self._image_folder(place)
                 if any(map(images.matches if by_stem else images.find, names)):
                     self.images = images
                     return
@@ -147,8 +147,12 @@ class Builder:
     def find_all(self, raws: Sequence[RawImage], places: Iterable[Path] | None = None) -> list[Path | None]:
         """Where names from several folders lead to one file, only a name that is exactly its own keeps it."""
         names = [f"{raw.subset}/{raw.name}" if raw.subset else raw.name for raw in raws]
-        self.locate_images(names, places=places)
+        self.locate_images(names + [raw.name for raw in raws if raw.subset], places=places)
         found = list(map(self.images.find, names))
+        for index, raw in enumerate(raws):
+            # The export of a single task names its subset too, but has no folder for it.
+            if raw.subset and not found[index] and self.images.find(raw.name) == self.images.path / raw.name:
+                found[index] = self.images.path / raw.name
         folders = defaultdict(set)
         for name, image in zip(names, found, strict=True):
             folders[image].add(os.path.dirname(as_path(name)).lower().removeprefix("./").strip("."))
@@ -242,6 +246,9 @@ class Builder:
             [replace(self.part, images=self.images.path, class_keys=self.classes.keys)],
             list(self.folders | self.images.folders),
         )
+
+    def _image_folder(self, path: Path) -> ImageFolder:
+        return ImageFolder(path, self.root, self.part.split, shares_images=not self.path.is_dir())
 
     def _note_shapes(self, raw: RawImage) -> None:
         for region in raw.regions:

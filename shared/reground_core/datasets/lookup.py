@@ -24,6 +24,8 @@ class Picture(NamedTuple):
     stem: str
     suffix: str
     split: str | None
+    own: bool
+    """False in a sub-folder that is named as another split than the labels'."""
 
 
 def as_path(name: str) -> str:
@@ -41,8 +43,9 @@ def as_path(name: str) -> str:
 class ImageFolder:
     """Looks up images by name. An answer always lies under the folder, and is never another split's image."""
 
-    def __init__(self, path: Path, root: Path | None, split: str | None = None) -> None:
-        self.path, self.root, self.split = path, root, split
+    def __init__(self, path: Path, root: Path | None, split: str | None = None, shares_images: bool = False) -> None:
+        """`split` is the labels'. With `shares_images`, they are a file that may name any images."""
+        self.path, self.root, self.split, self.shares_images = path, root, split, shares_images
         self._prefix = os.path.join(path, "")
         self._confinement = Confinement(root)
         self._seen: set[str] = set()
@@ -56,11 +59,12 @@ class ImageFolder:
             self.folders[folder] = None
             parts = folder.relative_to(self.path).parts
             start = "".join(f"{part}/" for part in parts)
-            split = split_of(folder.parts) or split_of(parts[:2])
+            inner = split_of(parts) or split_of(parts[:2])
+            split, own = inner or split_of(folder.parts), not self.split or inner in (None, self.split)
             for name in names:
                 stem, suffix = os.path.splitext(name)
                 if suffix.lower() in SUFFIXES and self._may_read(start + name):
-                    pictures.append(Picture(start + name, len(parts), stem, suffix.lower(), split))
+                    pictures.append(Picture(start + name, len(parts), stem, suffix.lower(), split, own))
         return pictures
 
     @cached_property
@@ -74,13 +78,17 @@ class ImageFolder:
         return dict(index)
 
     @cached_property
-    def _own_split(self) -> str | None:
-        """Labels of one split may well be of images in another's folder, but not where their own is there too."""
-        return self.split if any(picture.split == self.split for picture in self._pictures) else None
+    def _is_cut_from_train(self) -> bool:
+        """Labels for validation are often of images in `train`, but not where their split has a folder of its own."""
+        folders = (folder.relative_to(self.path).parts for folder in self.folders)
+        return self.shares_images and self.split != "train" and self.split not in map(split_of, folders)
+
+    def _is_own(self, picture: Picture) -> bool:
+        return picture.own or (picture.split == "train" and self._is_cut_from_train)
 
     @property
     def names(self) -> list[str]:
-        return [item.name for item in self._pictures if not self._own_split or item.split in (None, self._own_split)]
+        return [picture.name for picture in self._pictures if self._is_own(picture)]
 
     def name_of(self, image: Path) -> str:
         return str(image).removeprefix(self._prefix).replace(os.sep, "/")
@@ -100,7 +108,7 @@ class ImageFolder:
         """The images of this name without a suffix, whose folders agree with the name's as far as both go."""
         *folders, stem = wanted.split("/")
         folders = [_fold(folder) for folder in folders if folder not in ("", ".")]
-        split = split_of(folders) or self._own_split
+        split = split_of(folders)
         for start in range(len(folders) + 1):
             stems = self._by_ending.get("/".join(folders[start:]))
             if stems is None:
@@ -109,7 +117,7 @@ class ImageFolder:
             found = [
                 item
                 for item in stems.get(_fold(stem), ())
-                if suffix in (None, item.suffix) and (not split or item.split in (None, split))
+                if suffix in (None, item.suffix) and (item.split in (None, split) if split else self._is_own(item))
             ]
             if whole := [item for item in found if item.depth == len(folders) - start]:
                 return [self.path / item.name for item in [item for item in whole if item.stem == stem] or whole]

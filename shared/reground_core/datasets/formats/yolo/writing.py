@@ -29,7 +29,7 @@ def has_one_numbering(dataset: Dataset) -> bool:
 
 
 def arrange(dataset: Dataset, changes: Changes) -> Layout:
-    layout = Layout()
+    layout, others = Layout(), set(dataset.files) - {entry.file for entry in dataset.entries}
     for (part, entries), (labels, images) in zip(dataset.by_part(), _folders(dataset), strict=True):
         for entry in (entry for entry in entries if entry.name not in changes.skipped):
             place = _place(entry, part)
@@ -37,6 +37,10 @@ def arrange(dataset: Dataset, changes: Changes) -> Layout:
                 layout.files[entry.file] = labels / place
             if entry.path:
                 layout.images[images / place.with_suffix(entry.path.suffix)] = entry.path
+        # What lies among the labels and is none goes along as it is.
+        for file in others if not part.listing else ():
+            if file.suffix.lower() == ".txt" and file != part.class_file and file.is_relative_to(part.path):
+                layout.files[file] = labels / file.relative_to(part.path)
         class_file = SETTINGS
         if part.class_file and not is_yaml(part.class_file):
             class_file = layout.files[part.class_file] = dataset.place(part.class_file)
