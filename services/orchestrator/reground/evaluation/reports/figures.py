@@ -33,6 +33,8 @@ MEANINGS = {
     "verified": "The share of answers that the verifier accepted with enough confidence, or that review proved.",
     "right when verified": "The accuracy of the verified answers.",
     "calibration error": "The mean gap between confidence and accuracy.",
+    "accuracy by round": "In percent, from before any feedback to the final answer.",
+    "wrong to right, right to wrong": "The regions whose answer feedback mended, and those that it spoiled.",
     "feedback F1 in round 0": "How well the first verdict tells right answers from wrong ones.",
     "seconds a region": "The time of all the run's commands, without the loading of models.",
     "calls a region": "Questions to the vision-language model.",

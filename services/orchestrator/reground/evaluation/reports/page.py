@@ -26,7 +26,7 @@ def render_page(studies: Sequence[Study], served: bool = False) -> str:
     return environment.get_template("page.html.j2").render(
         studies=studies,
         rows=figures.rows(summaries, {study.name: study.paired for study in studies}),
-        warnings=list(figures.warnings(summaries)),
+        warnings=[_in_page_words(line) if served else line for line in figures.warnings(summaries)],
         meanings=figures.MEANINGS,
         found=findings.found,
         next_step=lambda study: findings.next_step(
@@ -38,3 +38,7 @@ def render_page(studies: Sequence[Study], served: bool = False) -> str:
         rate=figures.rate,
         examples=lambda study: list(examples(study)),
     )
+
+
+def _in_page_words(line: str) -> str:
+    return line.replace("with --examples", "under Examples in a new job").replace(": see `reground calibrate`", "")
