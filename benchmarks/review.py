@@ -1,9 +1,10 @@
-"""Time `reground review` over HTTP, on a large synthetic run and on one a tenth of its size.
+"""Time `reground review` over HTTP, on a large synthetic run and on one a tenth of its size. It needs Linux.
 
 python -m benchmarks.review [--kind label] [--regions 100000] [--classes 100] [--crowded 5000] [--decisions 50000]
 """
 
 import argparse
+import os
 import re
 import statistics
 import subprocess
@@ -12,6 +13,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,7 @@ import httpx
 
 from benchmarks.large_run import write_run
 
-DECISIONS, PICTURES, STARTS = 40, 10, 3
+TURNS, PICTURES, STARTS = 30, 10, 3
 VIEWER = {"viewer": uuid.uuid4().hex, "author": "benchmark"}
 
 
@@ -38,8 +40,20 @@ def serving(run: Path) -> Iterator[tuple[httpx.Client, int]]:
             server.kill()
 
 
+def processor_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def wait_until_idle(pid: int) -> None:
+    """The learner is fitted in the background after the first page."""
+    before = -1.0
+    while (now := processor_seconds(pid)) - before > 0.03:
+        before = now
+        time.sleep(1)
+
+
 def memory(pid: int) -> str:
-    """It needs Linux."""
     status = Path(f"/proc/{pid}/status").read_text()
     now, peak = (int(re.search(rf"{name}:\s*(\d+)", status)[1]) // 1024 for name in ("VmRSS", "VmHWM"))
     return f"{now} MB, peak {peak} MB"
@@ -60,18 +74,22 @@ def measure(run: Path, classes: int) -> dict[str, list[float]]:
 
     for number in range(1 + STARTS):
         started = time.perf_counter()
-        with serving(run) as (client, pid):
-            client.post("regions", json=VIEWER)
-            name = "start, to the first page" if number else "the run's very first start, to the first page"
+        with serving(run) as (client, pid), ThreadPoolExecutor(1) as pool:
+            cards = client.post("regions", json=VIEWER).json()["dealt"]
+            name = "start, to the first page" if number else "start with no indexes, to the first page"
             seconds.setdefault(name, []).append(time.perf_counter() - started)
+            seconds.setdefault(f"{name}, in processor time", []).append(processor_seconds(pid))
             if number < STARTS:
                 continue
-            cards = client.post("regions", json=VIEWER).json()["dealt"]
-            for made in range(DECISIONS):
+            wait_until_idle(pid)
+            for turn in range(1, TURNS + 1):
                 save("saving a decision", client, cards[0])
-                cards = timed("the new answers and order", client.post, "regions", json=VIEWER).json()["dealt"]
-                if made in (DECISIONS // 2 - 1, DECISIONS - 1):
-                    print(f"memory after {made + 1} decisions: {memory(pid)}")
+                page = pool.submit(timed, "the new answers and order", client.post, "regions", json=VIEWER)
+                time.sleep(0.02)
+                save("saving a decision while the answers are updated", client, cards[1])
+                cards = page.result().json()["dealt"][2:]
+                if turn in (1, TURNS // 2, TURNS):
+                    print(f"memory after {2 * turn} decisions: {memory(pid)}")
             everywhere = client.post("regions", json=VIEWER | {"count": 200}).json()["dealt"]
             crowded = [card for card in everywhere if card["image"] == "0.jpg"][:PICTURES]
             for card in crowded:

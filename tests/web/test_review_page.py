@@ -131,7 +131,7 @@ def test_a_sheet_accepts_all_but_the_odd_ones(page, tmp_path):
         page.goto(url)
         expect(page.locator(".proof")).not_to_be_empty()
         press(page, "b")
-        expect(page.locator(".tile img")).to_have_count(40)
+        expect(page.get_by_role("button", name="Accept 40")).to_be_enabled()
         name = page.locator(".sheet h2 bdi").inner_text()
         ids = [int(tile.get_attribute("title").split()[-1]) for tile in page.locator(".tile").all()]
         page.locator(".tile").nth(3).click()

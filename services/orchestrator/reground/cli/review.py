@@ -33,6 +33,7 @@ def review(
     settings = Settings.load()
     with claim_port(HOST, port, settings.key) as claimed:
         opened = Review(run, dataset, images)
+        served = review_app(opened, settings.key)
         claimed.listen()
         url = f"http://{HOST}:{claimed.getsockname()[1]}/"
         regions = len(opened.cards.state.snapshot)
@@ -40,4 +41,4 @@ def review(
         if browse:
             # Some browsers return only when they are closed.
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-        asyncio.run(serve(review_app(opened, settings.key), claimed, settings.stop_seconds))
+        asyncio.run(serve(served, claimed, settings.stop_seconds))

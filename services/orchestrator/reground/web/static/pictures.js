@@ -11,10 +11,9 @@ export function createPictures(base, signal) {
   let queue = [], running = 0;
 
   async function paint({ blob, error }, view) {
-    if (!blob) return fill(view, h("p.muted", error.message));
-    const image = h("img", { alt: view.dataset.alt, draggable: "false" });
-    await showBlob(image, blob);
-    fill(view, image).dispatchEvent(new Event("shown", { bubbles: true }));
+    const content = blob ? h("img", { alt: view.dataset.alt, draggable: "false" }) : h("p.muted", error.message);
+    if (blob) await showBlob(content, blob);
+    fill(view, content).dispatchEvent(new Event("shown", { bubbles: true }));
   }
 
   async function pump() {
@@ -62,7 +61,7 @@ export function createPictures(base, signal) {
         if (picture.views.length) want(path);
       }
     },
-    /** An element that gets the picture, and then fires "shown"; or the reason why there is none. */
+    /** An element that gets the picture, or the reason why there is none, and then fires "shown". */
     view(region, { whole = false, first = false } = {}) {
       const view = h("div.picture", { "data-alt": `Region ${region.region_id} of ${region.image}` });
       const picture = want(region.id + (whole ? "?whole=true" : ""), first);

@@ -5,6 +5,8 @@ import { keyed, named, place } from "./cards.js";
 import { button, count, fill, h, loadingLine } from "./dom.js";
 
 const SIZE = 40;
+// A key that comes sooner after a sheet appeared was meant for the last one.
+const GLANCE_MS = 600;
 
 /** `onClose(odd)` gets the regions that were clicked out. */
 export function createSheet(session, pictures, picker, onClose) {
@@ -14,16 +16,16 @@ export function createSheet(session, pictures, picker, onClose) {
   const bar = h("div.row.pager", acceptButton, keyed("C", "Another class…", chooseClass), keyed("B", "Back to one by one", close, { class: "keyed last" }));
   const element = h("section.stack.sheet", { "aria-label": "Sheet", hidden: true }, h("div.row", title, hint), tiles, bar);
   const odd = new Map();
-  let category, regions = [], ticket, failed = false;
+  let category, regions = [], ticket, failed = false, glance = null;
 
   const isOut = (region) => odd.has(region.id);
   /** Nobody accepts what they have not seen. */
   const accepted = () => regions.filter((region, at) => !isOut(region) && tiles.children[at].querySelector("img"));
-  const isReady = () => regions.length > 0 && !tiles.querySelector(".picture:empty");
+  const isReady = () => regions.length > 0 && !glance && !tiles.querySelector(".picture:empty");
 
   function showCount() {
     fill(accept, `Accept ${count(accepted().length)} as `, named(category));
-    acceptButton.disabled = !regions.length;
+    acceptButton.disabled = !isReady();
   }
 
   function tile(region) {
@@ -41,6 +43,8 @@ export function createSheet(session, pictures, picker, onClose) {
   function show(shown, ofClass) {
     [regions, category] = [shown, ofClass];
     pictures.prefer(regions);
+    clearTimeout(glance);
+    glance = setTimeout(() => ((glance = null), showCount()), GLANCE_MS);
     fill(title, category ? ["Suggested as ", named(category)] : "Sheet");
     const none = h("div.empty", h("h2", category ? "No more regions are suggested as this class" : "No open region has a suggested class"));
     fill(tiles, regions.length ? regions.map(tile) : none);
