@@ -17,6 +17,7 @@ from reground_core.protocols import Location
 from reground_core.usage import Usage
 from reground_core.vlm import CannotScoreError, Generated, Scored
 from reground_verifier.verifier import Verifier
+from tests.fake_finder import FakeFinder
 from tests.fake_mapper import COLOURS, FakeMapper
 
 BOXES = {colour: [50 * place, 0, 50 * place + 50, 80] for place, colour in enumerate(COLOURS)}
@@ -119,7 +120,12 @@ def _mapper_like(vlm):
 
 def fake_stack(vlm=None, mapper=None):
     vlm, prompts = vlm or FakeVLM(), Prompts()
-    return Pipeline(Agent(vlm, prompts), Verifier(vlm, prompts, locator=FakeLocator()), mapper or _mapper_like(vlm))
+    return Pipeline(
+        Agent(vlm, prompts),
+        Verifier(vlm, prompts, locator=FakeLocator()),
+        mapper or _mapper_like(vlm),
+        finder=FakeFinder(),
+    )
 
 
 def install(setattr, vlm):
@@ -128,6 +134,7 @@ def install(setattr, vlm):
 
     setattr(wiring.Backends, "open", lambda *_: vlm)
     setattr(wiring, "Mapper", lambda *_: _mapper_like(vlm))
+    setattr(wiring, "Finder", FakeFinder)
     setattr(wiring, "build_locator", lambda *_: FakeLocator())
 
 

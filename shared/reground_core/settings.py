@@ -54,6 +54,8 @@ class Settings(BaseSettings, Options):
     mapper_model: str = "sentence-transformers/all-mpnet-base-v2"
     contrastive_model: str = "google/siglip2-base-patch16-224"
     visual_model: str = "facebook/dinov2-small"
+    finder_model: str = "facebook/detr-resnet-50"
+    mask_model: str = "facebook/sam-vit-base"
     prompts: Path | None = None
     calibration: Path | None = None
 

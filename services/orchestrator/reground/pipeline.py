@@ -25,6 +25,7 @@ from reground.results import Grounding, RegionResult
 from reground_core.digests import digest
 from reground_core.encoders.protocol import CONTRASTIVE
 from reground_core.errors import InputError, explain
+from reground_core.finding import FinderService
 from reground_core.images import Photo
 from reground_core.marks import Mark
 from reground_core.methods import Method
@@ -62,6 +63,7 @@ class Pipeline:
     mapper: MapperService
     locator: VerifierService | None = None
     calibration: Path | None = None
+    finder: FinderService | None = None
     _plans: LRUCache[tuple[Method, str | None], Plan] = field(default_factory=lambda: LRUCache(100), init=False)
 
     async def plan(self, method: Method, vocabulary: Vocabulary | None = None) -> Plan:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from reground.pipeline import Pipeline
 from reground_agent.agent import Agent
-from reground_core.http.client import AgentClient, MapperClient, VerifierClient
+from reground_agent.finding.finder import Finder
+from reground_core.http.client import AgentClient, FinderClient, MapperClient, VerifierClient
 from reground_core.hub import digest_folder
 from reground_core.prompts import Prompts
 from reground_core.settings import Settings
@@ -33,6 +34,7 @@ def build_pipeline(settings: Settings) -> Pipeline:
         mapper=MapperClient(settings.mapper_url, key) if settings.mapper_url else Mapper(settings),
         locator=VerifierClient(settings.locate_url, key) if settings.locate_url else None,
         calibration=settings.calibration,
+        finder=FinderClient(settings.agent_url, key) if settings.agent_url else Finder(settings),
     )
 
 
@@ -42,4 +44,6 @@ def service_router(name: str, pipeline: Pipeline) -> "APIRouter":
     from reground_mapper.router import router as mapper
     from reground_verifier.router import router as verifier
 
-    return {"agent": agent, "verifier": verifier, "mapper": mapper}[name](getattr(pipeline, name))  # type: ignore[operator]
+    if name == "agent":
+        return agent(pipeline.agent, pipeline.finder)
+    return verifier(pipeline.verifier) if name == "verifier" else mapper(pipeline.mapper)

@@ -13,6 +13,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from reground_core.encoders.protocol import EmbedRequest, LogitScale, PackedVectors, TextsRequest
 from reground_core.errors import InputError, ModelError, UnavailableError, error_for
+from reground_core.finding import FindRequest, Found, Search, TeachRequest
 from reground_core.http.observe import request_id
 from reground_core.protocols import (
     Identity,
@@ -103,6 +104,19 @@ class AgentClient(_Service):
 
     async def propose(self, request: ProposeRequest) -> list[Proposal]:
         return await self._call("propose", request, list[Proposal])
+
+
+class FinderClient(_Service):
+    name = "agent"
+
+    async def identify_finder(self, request: Search) -> str:
+        return await self._call("identify_finder", request, str)
+
+    async def teach(self, request: TeachRequest) -> list[str]:
+        return await self._call("teach", request, list[str])
+
+    async def find(self, request: FindRequest) -> list[Found]:
+        return await self._call("find", request, list[Found])
 
 
 class VerifierClient(_Service):

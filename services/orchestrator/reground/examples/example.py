@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from reground.examples.photos import LabelledPhoto
 from reground_core.errors import InputError
 from reground_core.images import Photo
 from reground_core.regions import Shape
@@ -40,6 +41,8 @@ class Examples:
     """What each source lists, in turn. A class may have no example."""
     problems: Sequence[str] = ()
     """The images and regions that were left out, one line each."""
+    photos: Sequence[LabelledPhoto] = ()
+    """The whole photos, for a finder."""
 
     def __len__(self) -> int:
         return len(self.items)

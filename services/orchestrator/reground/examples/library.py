@@ -12,6 +12,7 @@ from cachetools import LRUCache
 from reground.examples.example import Example, Examples
 from reground.examples.from_dataset import EntryReader
 from reground.examples.from_run import completed
+from reground.examples.photos import LabelledPhoto, dataset_photos
 from reground_core.datasets import open_dataset
 from reground_core.datasets.folders import absolute, confine
 from reground_core.encoders.cache import DiskCache
@@ -37,6 +38,7 @@ class _Found:
     items: list[Example] = field(default_factory=list)
     classes: list[Category] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    photos: list[LabelledPhoto] = field(default_factory=list)
     stamps: Stamps = field(default_factory=dict)
 
 
@@ -71,7 +73,7 @@ class ExampleLibrary:
                 if len(found.items) == count:
                     cause = "".join(f": {problem}" for problem in found.problems[known_problems:][:1])
                     raise InputError(f"{path} has no labelled region to learn from{cause}")
-            examples = Examples(found.items, features, found.classes, found.problems)
+            examples = Examples(found.items, features, found.classes, found.problems, found.photos)
             self._loaded[key] = examples, found.stamps
             return examples
 
@@ -85,6 +87,7 @@ def _locate(source: Location, root: Path | None) -> Path:
 async def _read(found: _Found, path: Path, root: Path | None, reader: EntryReader, progress: Progress | None) -> None:
     # Runs load their own examples through this module.
     from reground.runs import Run
+    from reground.runs.as_photos import decided_photos
     from reground.runs.contents import CONTENTS
     from reground.runs.decisions import LOG
     from reground.runs.folder import SETTINGS, is_run
@@ -98,6 +101,7 @@ async def _read(found: _Found, path: Path, root: Path | None, reader: EntryReade
     if not decided:
         raise InputError(f"the run {path} has no decisions to learn from: make some with `reground review`")
     found.classes += run.state.reviews.classes
+    found.photos += decided_photos(run.state.snapshot, run.state.reviews)
     for done, example in enumerate(decided, 1):
         try:
             found.items.append(await completed(example, reader.encoders, reader.features))
@@ -118,6 +122,7 @@ async def _read_dataset(
     images = [entry.path for entry in dataset.entries if entry.path]
     found.stamps |= await asyncio.to_thread(_stamps, [*dataset.files, *dataset.folders, *images]) | before
     found.classes += vocabulary.categories
+    found.photos += await asyncio.to_thread(dataset_photos, dataset)
     found.problems += [f"{item.image or path.name}: {item.message}" for item in dataset.problems]
     for start in range(0, len(dataset.entries), IMAGES_AT_ONCE):
         entries = dataset.entries[start : start + IMAGES_AT_ONCE]
