@@ -1,5 +1,6 @@
 import asyncio
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -88,6 +89,19 @@ async def test_a_broken_region_is_listed_and_left_out(library, tmp_path):
     examples = await library.load([dataset(tmp_path / "a", boxes=((0, 0, 20, 20), (900, 0, 20, 20)))])
     assert len(examples) == 1
     assert "outside" in examples.problems[0]
+
+
+async def test_a_missing_picture_is_named(library, tmp_path):
+    paths = dataset(tmp_path / "a"), dataset(tmp_path / "b")
+    document = json.loads(paths[0].read_text())
+    document["images"].append({"id": 2, "file_name": "gone.png", "width": 40, "height": 20})
+    document["annotations"][1]["image_id"] = 2
+    paths[0].write_text(json.dumps(document))
+    examples = await library.load(paths)
+    assert len(examples) == 3
+    assert [problem.partition(":")[0] for problem in examples.problems] == ["gone.png"]
+    shutil.copy(tmp_path / "a/a.png", tmp_path / "a/gone.png")
+    assert len(await library.load(paths)) == 4
 
 
 async def test_examples_with_no_usable_region_are_refused(library, tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from reground_core.encoders.likeness import likeness, picture_groups, same_picture
+from reground_core.encoders.likeness import LIKENESS_BYTES, likeness, picture_groups, same_picture
 from reground_core.images import load_photo
 
 
@@ -42,3 +42,15 @@ def test_groups():
     pictures = [scene(0), scene(1), saved(scene(0), (400, 300), "JPEG"), Image.new("RGB", (1, 1)), scene(1)]
     assert picture_groups([*map(of, pictures)]).tolist() == [0, 1, 0, 3, 1]
     assert picture_groups([]).size == 0
+
+
+def test_groups_are_those_of_comparing_every_pair():
+    random = np.random.default_rng(0)
+    scenes = random.choice([0, 3, 128, 252, 255], (6, LIKENESS_BYTES))
+    cells = (scenes[random.integers(0, 6, 120)] + random.integers(-2, 3, (120, LIKENESS_BYTES))).clip(0, 255)
+    cells[np.arange(120), random.integers(0, 3, 120)] = random.choice([0, 5, 6, 255], 120)
+    numbers, expected = [int.from_bytes(row.astype(np.uint8).tobytes()) for row in cells], []
+    for index, number in enumerate(numbers):
+        expected.append(next((first for first in sorted({*expected}) if same_picture(numbers[first], number)), index))
+    assert 6 < len({*expected}) < 110
+    assert picture_groups(numbers).tolist() == expected

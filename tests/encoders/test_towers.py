@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 
 from reground_core.encoders.dinov2 import Dinov2Images, open_dinov2
+from reground_core.encoders.floating import FloatRunner
 from reground_core.encoders.runners import start_runner
 from reground_core.encoders.siglip import SiglipImages, SiglipTexts, open_siglip
 from reground_core.encoders.tokens import load_tokenizer
@@ -72,3 +73,10 @@ def test_both_files_of_the_real_tokenizer_agree(tmp_path):
     slow = load_tokenizer(checkpoint, 64)
     for text in ("A photo of a Cat.", "白细胞", "красная  клетка 🙂", "<eos>", "", "long " * 99):
         assert quick(text) == slow(text)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_the_number_formats_of_a_gpu(dinov2, dtype):
+    ours = Dinov2Images(open_dinov2(str(dinov2[1])), lambda transformer: FloatRunner(transformer, "cpu", dtype))
+    patches, values = picture(ours.patcher, 8)
+    assert error(ours.tokens(patches, 8), dinov2[0](values).last_hidden_state) < 0.03

@@ -5,6 +5,7 @@ whole picture, and so take two frames of a fixed camera for one although an obje
 """
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 from PIL import Image
@@ -14,7 +15,7 @@ from reground_core.images import Photo
 GREY_SIDE, COLOUR_SIDE = 24, 4
 LIKENESS_BYTES = GREY_SIDE**2 + 2 * COLOUR_SIDE**2
 TOLERANCE = 5
-INDEXED_CELLS = 32
+TELLING_CELLS = 3
 
 
 def likeness(photo: Photo) -> int:
@@ -26,24 +27,26 @@ def likeness(photo: Photo) -> int:
 
 def same_picture(one: int, other: int) -> bool:
     cells = _cells([one, other])
-    return bool(_near(cells[:1], cells[1])[0])
+    return bool(_near(cells[0], cells[1]))
 
 
 def picture_groups(likenesses: Sequence[int]) -> np.ndarray:
     """For each picture, the index of the first of which it is a copy, or its own."""
-    from scipy.spatial import KDTree
-
-    cells, groups = _cells(likenesses), np.full(len(likenesses), -1)
-    if not len(cells):
-        return groups
-    # Copies are near in every cell, so the cells that vary most rule out nearly all other pictures.
-    telling = cells[:, np.argsort(cells[:: 1 + len(cells) // 2000].std(0))[-INDEXED_CELLS:]]
-    tree = KDTree(telling)
-    for index in range(len(cells)):
-        if groups[index] < 0:
-            candidates = np.array(tree.query_ball_point(telling[index], TOLERANCE, p=np.inf))
-            candidates = candidates[groups[candidates] < 0]
-            groups[candidates[_near(cells[candidates], cells[index])]] = index
+    cells, groups = _cells(likenesses), np.arange(len(likenesses))
+    columns, every = cells.T.copy(), np.arange(LIKENESS_BYTES)
+    window = np.ones(2 * TOLERANCE + 1, int)
+    crowding = np.array([np.convolve(np.bincount(column, minlength=256), window, "same") for column in columns])
+    for index, own in enumerate(cells):
+        if groups[index] != index:
+            continue
+        # A copy is near in every cell, so the cells in which this picture is rarest rule out nearly all others.
+        rarest = np.argpartition(crowding[every, own], TELLING_CELLS)[:TELLING_CELLS]
+        # Bytes wrap around, so one comparison checks both ends. What it lets through by that fails the full check.
+        lowest = own - TOLERANCE
+        near = [columns[cell, index + 1 :] - lowest[cell] <= 2 * TOLERANCE for cell in rarest]
+        later = index + 1 + np.flatnonzero(reduce(np.logical_and, near))
+        if len(later := later[groups[later] == later]):
+            groups[later[_near(cells[later], own)]] = index
     return groups
 
 
@@ -53,4 +56,4 @@ def _cells(likenesses: Sequence[int]) -> np.ndarray:
 
 
 def _near(many: np.ndarray, one: np.ndarray) -> np.ndarray:
-    return (np.maximum(many, one) - np.minimum(many, one)).max(1) <= TOLERANCE
+    return (np.maximum(many, one) - np.minimum(many, one)).max(-1) <= TOLERANCE

@@ -87,7 +87,7 @@ class Examples:
             found = (places.get(way, ()) for way in _ways(category, as_example=True))
             return next((min(indices) for indices in found if len(indices) == 1), UNLISTED)
 
-        known = {category: place(category) for item in self.items if (category := item.category)}
+        known = {one: place(one) for one in dict.fromkeys(item.category for item in self.items) if one}
         if known and set(known.values()) == {UNLISTED}:
             names = ", ".join(repr(category.name) for category in [*known][:SHOWN])
             raise InputError(f"no class of the examples ({names}) is among the {vocabulary.summary}")
