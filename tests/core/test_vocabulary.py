@@ -175,6 +175,11 @@ def test_names_that_look_like_syntax_stay(tmp_path, given):
     assert names(load_vocabulary(tmp_path / "a.txt")) == given
 
 
+@pytest.mark.parametrize("given", [['12" pizza', '6" sub'], ["speed: 20", "speed: 30"], ["1 cat", "2 cats"]])
+def test_typed_names_keep_their_inches_and_numbers(given):
+    assert names(parse_classes(", ".join(given))) == given
+
+
 def test_a_spreadsheet_of_one_column_has_a_header(tmp_path):
     (tmp_path / "a.csv").write_text('Label\ncat\n"nuts, salted"\n')
     assert load_vocabulary(tmp_path / "a.csv").summary == '2 classes: cat, "nuts, salted"'
@@ -187,7 +192,13 @@ def test_an_unused_parent_in_a_coco_file_is_no_class():
 
 @pytest.mark.parametrize(
     ("source", "cause"),
-    [("nuts, salted; cat", "both"), ('cat, "dog, cow', "not closed"), (["a.txt"], "like a file"), (80, "not int")],
+    [
+        ("nuts, salted; cat", "both"),
+        ('cat, "dog, cow', "not closed"),
+        (["a.txt"], "like a file"),
+        (80, "not int"),
+        ("[&a cat, *a]", "aliases"),
+    ],
 )
 def test_what_is_unclear_is_refused(source, cause):
     with pytest.raises(InputError, match=cause):
@@ -202,3 +213,5 @@ def test_a_long_list_is_summed_up_in_one_line():
 def test_the_limit():
     with pytest.raises(LimitError, match="10,000"):
         load_vocabulary([f"class {number}" for number in range(10_001)])
+    with pytest.raises(LimitError, match="characters"):
+        parse_classes("a," * 2_000_000)

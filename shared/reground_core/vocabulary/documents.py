@@ -34,6 +34,15 @@ _NamesLoader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"(0|[1-9
 _NamesLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"(~|null|)$"), ["", "~", "n"])
 
 
+class _PastedLoader(_NamesLoader):
+    """Aliases would let a short request stand for gigabytes."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):
+            raise InputError("a name that starts with * needs quotes: aliases are read only in a .yaml file")
+        return super().compose_node(parent, index)
+
+
 def is_document(text: str) -> bool:
     """Whether text without a suffix to say so is JSON, YAML or a Python literal."""
     return bool(_DOCUMENT.search(text))
@@ -46,16 +55,16 @@ def parse_json(text: str) -> Any:
         raise InputError(f"the class list does not parse: {error}") from None
 
 
-def parse_yaml(text: str) -> Any:
+def parse_yaml(text: str, loader: type[_NamesLoader] = _NamesLoader) -> Any:
     try:
-        return yaml.load(text, _NamesLoader)
+        return yaml.load(text, loader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"the class list does not parse: {' '.join(str(error).split())}") from None
 
 
 def parse_pasted(text: str) -> Any:
     """YAML also reads JSON, and Python's lists and dicts."""
-    return parse_yaml(re.sub(r"\A\s*\w+ ?= *(?=[\[{])", "", text).replace("\t", " "))
+    return parse_yaml(re.sub(r"\A\s*\w+ ?= *(?=[\[{])", "", text).replace("\t", " "), _PastedLoader)
 
 
 def without_repeats(pairs: Iterable[Any]) -> dict[Any, Any]:

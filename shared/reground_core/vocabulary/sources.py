@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from reground_core.errors import InputError
+from reground_core import limits
+from reground_core.errors import InputError, LimitError
 from reground_core.files import read_text
 from reground_core.vocabulary import documents, tables, text
 from reground_core.vocabulary.classes import BUILT_IN, Category, Vocabulary, built_in
@@ -17,6 +18,7 @@ ClassSource: TypeAlias = "Classes | os.PathLike[str] | Vocabulary"
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 CLASS_FILE_SUFFIXES = (".txt", ".names", ".json", ".yaml", ".yml", *TABLE_SUFFIXES)
+TYPED_CHARACTERS, TYPED_PARTS = 2_100_000, 50_000
 _FILE_LIKE = re.compile(r"[/\\]|\w\.[a-z]\w{0,5}$|(^|[_-])(classes|labels|names)($|[_. -])", re.IGNORECASE)
 _ONE_CLASS = "For a single class of that name, add a comma"
 
@@ -53,6 +55,11 @@ def parse_classes(source: Classes) -> Vocabulary:
 
 
 def _typed(typed: str) -> Vocabulary:
+    if len(typed) > TYPED_CHARACTERS or sum(map(typed.count, ",\n")) > TYPED_PARTS:
+        raise LimitError(
+            f"the typed classes are over the limit of {TYPED_CHARACTERS:,} characters or {TYPED_PARTS:,} commas and "
+            f"lines. A list may have {limits.CLASSES:,} classes"
+        )
     if typed in BUILT_IN:
         return built_in(typed)
     if _is_file_name(typed):

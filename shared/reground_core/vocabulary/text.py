@@ -9,13 +9,14 @@ from reground_core.errors import InputError
 # Chinese and Japanese have their own commas, and Grounding DINO's prompts put " . " between names.
 _ALIASES = {"\uff0c": ",", "\u3001": ",", "\uff1b": ";", " . ": "|"}
 _SEPARATORS = ",;|\t"
-_QUOTED = re.compile(r'"[^"]*"')
-_COMMENT = re.compile(r"^(#+|//)(\s.*)?$|^```\w*$|\s+#\s+[^\d\"][^\"]*$")
+# A quote after a digit or a letter is a mark for inches.
+_QUOTED = re.compile(r'(?<!\w)"(?:[^"]|"")*+"')
+_COMMENT = re.compile(r"^(#+|//)(\s.*)?$|^```\w*$|\s#\s++[^\d\"][^\"]{0,500}$")
 _BULLET = re.compile(r"[-*\u2022]\s+")
 _HEADING = re.compile(r".*:|class(es|[ _]?names?)|labels|names|categories", re.IGNORECASE)
 _NUMBERED = (
     re.compile(r"(?P<id>[0-9]{1,18})(?P<by> ?[,;:=\t] *|[.)] +| - | +)(?P<name>.+)"),
-    re.compile(r"(?P<name>.+?)(?P<by>[,;=\t] *|: +)(?P<id>[0-9]{1,18})"),
+    re.compile(r"(?P<name>.{1,500}?)(?P<by>[,;=\t] *|: +)(?P<id>[0-9]{1,18})"),
 )
 _MARKUP = re.compile(r"item ?\{.*|<(\?xml|View|Labels?|annotations?)\b.*")
 WRAPPED_LINES = 10
@@ -23,7 +24,8 @@ WRAPPED_LINES = 10
 
 def lines_of(text: str) -> list[str]:
     """Without blank lines, comments, and the empty rows of a spreadsheet."""
-    lines = [_COMMENT.sub("", line.strip().strip("\ufeff\u200b")) for line in text.splitlines()]
+    lines = [line.strip().strip("\ufeff\u200b") for line in text.splitlines()]
+    lines = [_COMMENT.sub("", line).strip() for line in lines]
     lines = [line for line in lines if line.strip(f'{_SEPARATORS} "')]
     for line in lines:
         if _MARKUP.fullmatch(line):
@@ -46,7 +48,7 @@ def rows_of(lines: list[str], separator: str) -> list[list[str]]:
 
 def split_list(text: str) -> list[str]:
     """Names between line breaks and separators of one kind. Quotes keep a name whole."""
-    text = re.sub(r"\u201c([^\u201d]*)\u201d", r'"\1"', text)
+    text = re.sub(r"\u201c([^\u201c\u201d]*)\u201d", r'"\1"', text)
     text = re.sub(r"(?m)(^|[,;] ?)'([^'\"\n]+)'(?= ?[,;]|$)", r'\1"\2"', text)
     if " . " in text:
         text = text.removesuffix(".")
@@ -79,7 +81,7 @@ def entries(lines: list[str], one_a_line: bool, is_table: bool) -> list[Any]:
         names = split_list("\n".join(lines))
     if heading := next((name for name in names if len(name) > 1 and name.endswith(":")), None):
         raise InputError(f"{heading!r} may be a heading or a class: start a heading with '# '")
-    return names if any(line.startswith('"') for line in lines) else _numbered(names) or names
+    return names if any(line.startswith('"') for line in lines) else _numbered(names, are_lines=False) or names
 
 
 def _unquoted(name: str) -> str:
@@ -95,7 +97,7 @@ def _refuse_lists(lines: list[str]) -> None:
             raise InputError(f"{line!r} may be one class or several: put one on each line, or quote the name")
 
 
-def _numbered(lines: list[str]) -> list[dict[str, Any]] | None:
+def _numbered(lines: list[str], are_lines: bool = True) -> list[dict[str, Any]] | None:
     """`0 cat`, `1: dog` or `cat,0` on every line. In `1 euro` and `2 euro` the number belongs to the name."""
     for pattern in _NUMBERED if len(lines) > 1 else ():
         matches = [match for line in lines if (match := pattern.fullmatch(line.rstrip(_SEPARATORS)))]
@@ -104,8 +106,10 @@ def _numbered(lines: list[str]) -> list[dict[str, Any]] | None:
         ids, names = [int(match["id"]) for match in matches], [match["name"].strip() for match in matches]
         if any(re.search(r"[,;] *[0-9]+[:.)= ]", _QUOTED.sub("", name)) for name in names):
             continue
+        if len(set(names)) < len(names) and all(match["by"] in (" ", ": ") for match in matches):
+            continue
         if all(not match["by"].strip(" ") for match in matches):
-            if len(set(names)) < len(names) or ids != sorted(set(ids)):
+            if not are_lines or ids != sorted(set(ids)):
                 continue
             if ids[0] > 1 or ids[-1] - ids[0] >= len(ids):
                 raise InputError(f"the number in {lines[0]!r} may be an id or part of the name: add a colon, or quotes")
