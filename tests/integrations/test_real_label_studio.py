@@ -11,13 +11,18 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.front.swatches import CODES
-from tests.integrations.test_label_studio import CONFIG, box, config, picture
+from tests.integrations import guides
+from tests.integrations.test_label_studio import CONFIG, box, config, names, picture
 from tests.web import scenes
 from tests.web.conftest import browser  # noqa: F401
 
 pytestmark = pytest.mark.external
 USER, PASSWORD = "someone@example.com", "a password for tests"
 QUIET = {"COLLECT_ANALYTICS": "false", "LATEST_VERSION_CHECK": "false", "SENTRY_DSN": "", "FRONTEND_SENTRY_DSN": ""}
+# As in the guide: it may call a back end on this machine, and no other private address.
+LOOPBACK = dict(
+    line.removeprefix("export ").split("=") for line in guides.blocks("label-studio", "sh")[1].split("\n")[:2]
+)
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +32,7 @@ def studio_url(tmp_path_factory):
         port = free.getsockname()[1]
     command = ["label-studio", "start", "--no-browser", "--internal-host", "127.0.0.1", "--port", str(port)]
     command += ["--data-dir", folder, "--username", USER, "--password", PASSWORD]
-    env = {"PATH": os.environ["PATH"], "HOME": str(folder), "ML_BLOCK_LOCAL_IP": "false", **QUIET}
+    env = {"PATH": os.environ["PATH"], "HOME": str(folder), **LOOPBACK, **QUIET}
     with (folder / "log").open("w") as log, subprocess.Popen(command, env=env, stdout=log, stderr=log) as process:
         try:
             while process.poll() is None:
@@ -96,16 +101,39 @@ def test_a_prediction_that_was_learnt_from_annotations_shows_in_the_browser(page
         page.screenshot(path=tmp_path / "prediction.png")
 
 
+def test_a_changed_annotation_counts_and_a_region_may_stay_unnamed(page, backend):
+    project, (*done, new) = new_project(page, backend, CONFIG, 13)
+
+    def predicted():
+        api(page, "predictions/", data={"task": new, "model_version": "detector", "result": [box(2), box(3)]})
+        api(page, f"dm/actions?id=retrieve_tasks_predictions&project={project}", data=chosen)
+        [*_, ours] = sorted(page.request.get(f"/api/predictions/?task={new}").json(), key=lambda item: item["id"])
+        assert ours["model_version"] == "reground"
+        page.request.delete(f"/api/predictions/{ours['id']}/")
+        return names(ours)
+
+    chosen = {"selectedItems": {"all": False, "included": [new]}}
+    assert predicted() == ["blue"]
+    made = [api(page, f"tasks/{task}/annotations/", data={"result": [box(2, "blue")]})["id"] for task in done]
+    assert predicted()[0] == "blue"
+    for id in made[:8]:
+        assert page.request.patch(f"/api/annotations/{id}/", data={"result": [box(2, "blue"), box(3, "reject")]}).ok
+    assert predicted() == ["blue", "reject"]
+
+
 def test_a_box_that_is_drawn_gets_its_name(page, backend, tmp_path):
     project, [task] = new_project(page, backend, CONFIG, 1)
     page.goto(f"/projects/{project}/data?task={task}")
     try:
+        page.wait_for_load_state("networkidle")
         page.get_by_text("Auto-Annotation").click()
         page.get_by_text("Auto-accept Suggestions").click()
         page.locator(".lsf-tool_smart").first.click()
         shown = page.locator(".konvajs-content").bounding_box()
         for (x, y), then in (((0.55, 0.3), page.mouse.down), ((0.7, 0.8), page.mouse.up)):
             page.mouse.move(shown["x"] + x * shown["width"], shown["y"] + y * shown["height"], steps=5)
+            # A quicker drag counts as a click.
+            page.wait_for_timeout(300)
             then()
         expect(regions(page)).to_have_text(["blue"])
     finally:

@@ -105,5 +105,5 @@ def _save(path: Path, file: bytes) -> None:
 def _essentials(task: dict[str, Any]) -> dict[str, Any]:
     """Its ground truth counts, or else its last annotation that was not skipped."""
     done = [item for item in task.get("annotations") or () if not item.get("was_cancelled")]
-    chosen = max(done, key=lambda item: (bool(item.get("ground_truth")), item.get("id", 0)), default={})
+    chosen: dict[str, Any] = max(done, key=lambda item: (bool(item.get("ground_truth")), item.get("id", 0)), default={})
     return {name: task.get(name) for name in ("id", "data", "updated_at")} | {"result": chosen.get("result") or []}
