@@ -9,6 +9,7 @@ from PIL import Image
 
 from reground.cli import main
 from tests.fakes import stripes
+from tests.front.swatches import write_swatches
 
 
 @pytest.fixture
@@ -96,6 +97,13 @@ def test_locate(run):
 def test_the_demo_names_every_region(run):
     code, out = run("demo", "--out", "pictures")
     assert code == 0 and "astronaut" in out and "failed" not in out
+    assert "From the names alone" in out and "After 8 decisions" in out and "In the exported dataset" in out
+
+
+def test_examples_give_the_classes(run):
+    write_swatches(Path("swatches"))
+    code, out = run("ground", "photo.png", "--box", "100,0,150,80", "--examples", "swatches", "--json")
+    assert code == 0 and json.loads(out)["regions"][0]["label"] == "gamma"
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
 from tests import fakes
+from tests.front.swatches import write_swatches
 from tests.web import scenes
 
 GIVE_FILE = """([kind, bytes]) => {
@@ -19,7 +20,8 @@ GIVE_FILE = """([kind, bytes]) => {
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
-    with scenes.serving("serve", "--port", 0, cwd=tmp_path_factory.mktemp("try")) as url:
+    write_swatches((folder := tmp_path_factory.mktemp("try")) / "data" / "swatches")
+    with scenes.serving("serve", "--port", 0, "--data-dir", "data", cwd=folder, REGROUND_CACHE_DIR="cache") as url:
         yield url
 
 
@@ -128,6 +130,13 @@ def test_the_classes_are_shown_as_understood_and_a_weak_choice_is_named(page):
     expect(page.get_by_text("3 classes: cat, dog, <b>blanket")).to_be_visible()
     page.get_by_label("Method").select_option("paper")
     expect(page.get_by_text("needs a larger model")).to_be_visible()
+
+
+def test_examples_in_the_data_folder_give_the_classes(page):
+    add_boxes(page, "1100, 10, 1400, 700")
+    page.get_by_label("Examples to learn from").fill("swatches")
+    page.keyboard.press("Enter")
+    expect(page.locator(".regions h3")).to_have_text("gamma")
 
 
 def test_a_corrected_request_replaces_the_one_that_runs(page):

@@ -40,7 +40,7 @@ def read_examples(source: Any) -> list[str]:
     if source is None:
         return []
     listed = [source] if isinstance(source, str | Mapping) or not isinstance(source, Iterable) else source
-    paths = [getattr(item, "folder", item) for item in listed]
+    paths: list[Any] = [getattr(item, "folder", item) for item in listed]
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise InputError("examples are paths or runs: each a labelled dataset, a folder for each class, or a run")
     return [os.fspath(path) for path in paths]
@@ -97,7 +97,8 @@ def _from_ultralytics(source: Any, image_wh: tuple[int, int], names: Mapping[Any
         masks, names = source.masks, names if all(map(str.isdecimal, source.names.values())) else source.names
     if boxes is None and (not hasattr(masks, "xy") or hasattr(masks, "has_visible")):
         raise InputError("these results have no boxes and no masks")
-    columns, carried = {}, {}
+    columns: dict[str, Any] = {}
+    carried: dict[str, Any] = {}
     if boxes is not None:
         columns = {"box_xyxy": boxes.xyxy, "label": _named(boxes.cls, names)}
         if hasattr(boxes, ORIENTED):

@@ -111,17 +111,27 @@ def demo(
     given: dict[str, Any],
     out: Annotated[Path | None, typer.Option(help="Save a picture of each photograph in this folder.")] = None,
 ) -> None:
-    """Name regions of the photographs that scikit-image ships."""
+    """Learn four textures from a few decisions, and then name regions of four photographs."""
+    import tempfile
+
     from reground import pictures
     from reground.cli.tables import print_grounding
-    from reground.demo import CLASSES, examples
+    from reground.demo.photographs import CLASSES, photographs
+    from reground.demo.textures import learning_loop
+    from reground.grounder import Grounder
 
     if out:
         out.mkdir(parents=True, exist_ok=True)
-        for name, _, _ in examples():
+        for name, _, _ in photographs():
             pictures.check_destination(out / f"{name}.png")
     interface, options = connect(given)
-    for name, photo, regions in examples():
+    # A run is reviewed where its folder is, so a server only names the photographs.
+    if isinstance(interface, Grounder):
+        with tempfile.TemporaryDirectory() as folder:
+            for line in learning_loop(interface, Path(folder)):
+                typer.echo(line)
+        typer.echo("\nEveryday things need no examples. A vision-language model checks each of these names:\n")
+    for name, photo, regions in photographs():
         grounding = interface.ground(photo, regions, CLASSES, **options)
         print_grounding(grounding, title=name)
         if out:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, HTTPException, Request, Response
 
-from reground import demo
+from reground.demo.photographs import CLASSES, photographs
 from reground.pictures import LARGEST_SIDE, to_jpeg
 from reground_core.images import Photo, load_photo
 from reground_core.regions import Region
@@ -35,13 +35,13 @@ def understood(classes: Annotated[str, Body(embed=True)]) -> str:
 
 @cache
 def _samples() -> dict[str, tuple[Photo, list[Region]]]:
-    return {name: (photo, regions) for name, photo, regions in demo.examples()}
+    return {name: (photo, regions) for name, photo, regions in photographs()}
 
 
 @router.get("/samples")
 def samples() -> list[dict[str, Any]]:
     return [
-        {"name": name, "classes": demo.CLASSES, "regions": [region.model_dump(exclude_none=True) for region in regions]}
+        {"name": name, "classes": CLASSES, "regions": [region.model_dump(exclude_none=True) for region in regions]}
         for name, (_, regions) in _samples().items()
     ]
 

@@ -17,8 +17,9 @@ function round({ round, label, agent_view, verifier_view, replies, checks }) {
   const answer = h("bdi.strong", label ?? "no name");
   const written = replies.length > 0 && h("details", h("summary", "What it wrote"), replies.map((reply) => h("pre", reply)));
   const verdicts = checks.length > 0 && turn("Verifier", verifier_view, checks.map((asked) => check(asked, verifier_view)));
-  // Where the agent was not asked again, the round's answer follows from its checks.
-  const turns = agent_view ? [turn("Agent", agent_view, answer, written), verdicts] : [verdicts, turn("Answer", null, answer)];
+  // The first guess comes before its checks. In a later round without the agent, the answer follows from them.
+  const proposal = agent_view ? turn("Agent", agent_view, answer, written) : round === 0 && turn("Guess", null, answer);
+  const turns = proposal ? [proposal, verdicts] : [verdicts, turn("Answer", null, answer)];
   return h("li", h("span.round", `Round ${round}`), h("div", turns));
 }
 

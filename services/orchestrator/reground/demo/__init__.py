@@ -1,0 +1,1 @@
+"""What `reground demo` shows. scikit-image ships the pictures, so none is downloaded."""
