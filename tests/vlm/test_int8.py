@@ -7,11 +7,14 @@ from torch import nn
 from transformers import AutoModelForImageTextToText
 
 from reground_core.images import load_photo
+from reground_core.prompts import Prompts
+from reground_core.protocols import LocateRequest
 from reground_core.settings import Settings
 from reground_core.views import View
 from reground_core.vlm import Prompt
 from reground_core.vlm.backends import Backends
 from reground_core.vlm.local import int8, quantized
+from reground_verifier.locate import build_locator
 from tests import tiny
 
 
@@ -79,3 +82,18 @@ def test_the_integers_are_kept_and_a_lost_or_unwritable_file_changes_no_score(tm
     assert scores(cache="model/config.json") == first
     monkeypatch.delattr(int8, "quantize")
     assert scores() == first
+
+
+async def test_a_model_in_8_bits_locates_as_in_float32_and_then_scores_as_before(tmp_path, monkeypatch):
+    folder = tiny.save("smolvlm", tmp_path)
+    AutoModelForImageTextToText.from_pretrained(folder, dtype="bfloat16").save_pretrained(folder)
+    monkeypatch.setattr(quantized, "pays", lambda *_: True)
+    photo, heats = load_photo(data.chelsea()), []
+    for dtype in ("float32", None):
+        settings = Settings(model=folder, device="cpu", dtype=dtype, locate_tiles=1, cache_megabytes=0)
+        backends, prompt = Backends(settings), Prompt(View(photo, "photo"), ("A cat?",))
+        before = await backends.open("agent").score(prompt, ["Yes"])
+        [found] = await build_locator(settings, backends, Prompts()).locate(LocateRequest(photo=photo, phrases=["cat"]))
+        heats.append(torch.tensor(found.heat_map).flatten())
+        assert await backends.open("agent").score(prompt, ["Yes"]) == before
+    assert torch.stack(heats).corrcoef()[0, 1] > 0.95
