@@ -94,6 +94,14 @@ class Client(Interface):
         """A finished audit's suspects.csv."""
         return self._send("GET", f"{_job_path(id)}/suspects").text
 
+    def missing(self, id: str) -> str:
+        """The missing.csv of a finished audit with `missing`."""
+        return self._send("GET", f"{_job_path(id)}/missing").text
+
+    def boxes(self, id: str) -> str:
+        """Its boxes.csv."""
+        return self._send("GET", f"{_job_path(id)}/boxes").text
+
     def export(self, id: str, out: str | os.PathLike[str], **options: Any) -> Exported:
         """Fetch what `Run.export` would write on the server, with its list of changes. Nothing is overwritten."""
         out, changes = Path(out), changes_file(Path(out))

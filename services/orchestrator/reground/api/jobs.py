@@ -108,13 +108,26 @@ def router(settings: Settings, feeder: Feeder) -> APIRouter:
         """One JSON line for each region that is finished so far, with its decision, in the dataset's order."""
         return downloads.result_lines(store.run(id))
 
+    def sheet(id: str, name: str, command: str) -> FileResponse:
+        catch_up(id)
+        if not (file := store.folder(id) / name).is_file():
+            raise ConflictError(f"only {command} that is done has {name}")
+        return FileResponse(file, media_type="text/csv", filename=name)
+
     @routes.get("/{id}/suspects", response_class=FileResponse)
     def suspects(id: str) -> FileResponse:
         """A finished audit's suspects.csv."""
-        catch_up(id)
-        if not (file := store.folder(id) / "suspects.csv").is_file():
-            raise ConflictError("only an audit that is done has suspects")
-        return FileResponse(file, media_type="text/csv", filename=file.name)
+        return sheet(id, "suspects.csv", "an audit")
+
+    @routes.get("/{id}/missing", response_class=FileResponse)
+    def missing(id: str) -> FileResponse:
+        """The likely missing objects, from a finished audit with `missing`."""
+        return sheet(id, "missing.csv", "an audit with `missing`")
+
+    @routes.get("/{id}/boxes", response_class=FileResponse)
+    def boxes(id: str) -> FileResponse:
+        """The duplicate and loose boxes, from the same."""
+        return sheet(id, "boxes.csv", "an audit with `missing`")
 
     @routes.post("/{id}/cancel")
     def cancel(id: str) -> JobStatus:

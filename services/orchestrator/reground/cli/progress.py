@@ -53,7 +53,8 @@ class Terminal(Observer):
         contents = inputs.contents
         left_out = ", ".join(f"{count:,} {cause}" for cause, count in contents.left_out.items())
         what = "phrases" if inputs.source.address.kind == "pointing" else "regions"
-        say(f"{len(contents):,} {what} in {len(contents.images):,} images{left_out and f' (left out: {left_out})'}")
+        count = f"{own:,} {what} in " if (own := len(contents) - len(contents.scores)) else ""
+        say(f"{count}{len(contents.images):,} images{left_out and f' (left out: {left_out})'}")
         if inputs.vocabulary:
             say(inputs.vocabulary.summary)
         list_problems("Broken records", contents.problems)

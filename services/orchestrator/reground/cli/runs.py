@@ -46,6 +46,7 @@ def evaluate(
     boxes_only: BoxesOnly = False,
     split: Split = None,
     phrases: Annotated[bool, typer.Option("--phrases", help="The pointing game, with class names as phrases.")] = False,
+    find: Annotated[bool, typer.Option("--find", help="Measure how well the objects are found, too.")] = False,
 ) -> None:
     """Measure a model and method on a labelled dataset. On a phrase dataset it plays the pointing game."""
     _run("evaluate", **locals())
@@ -68,8 +69,13 @@ def label(
     image_ids: ImageIds = None,
     boxes_only: BoxesOnly = False,
     split: Split = None,
+    find: Annotated[
+        bool, typer.Option("--find", help="Take the folder as bare photos, whatever else it holds.")
+    ] = False,
 ) -> None:
-    """Name every region of a dataset. With neither --classes nor --examples, the names are free text."""
+    """Name every region of a dataset, or find and name those of bare photos.
+
+    With neither --classes nor --examples, the names are free text."""
     _run("label", **locals())
 
 
@@ -86,8 +92,9 @@ def audit(
     image_ids: ImageIds = None,
     boxes_only: BoxesOnly = False,
     split: Split = None,
+    missing: Annotated[bool, typer.Option("--missing", help="Look for missing objects and bad boxes too.")] = False,
 ) -> None:
-    """Learn from a dataset, score each of its labels, and suggest a better one. It does not find missing objects."""
+    """Learn from a dataset, score each of its labels, and suggest a better one."""
     _run("audit", **locals())
 
 

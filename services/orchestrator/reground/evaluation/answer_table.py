@@ -8,12 +8,18 @@ from reground.evaluation.table import NONE, Table
 from reground.runs.index import COUNTS, FAILED, STATUSES, VERIFIED
 from reground.runs.reviews import REMOVED
 from reground.runs.run import RunState
+from reground.runs.snapshot import Snapshot
 from reground.runs.suspicion import SUSPECT, doubts, suggestions
+
+
+def table_rows(snapshot: Snapshot) -> np.ndarray:
+    """The run's row for each of its table's. An audit's figures are of the labels, without what was found."""
+    return np.flatnonzero(snapshot.answered & ~(snapshot.contents.is_found & (snapshot.settings.kind == "audit")))
 
 
 def answer_table(state: RunState) -> Table:
     snapshot, contents, answers = state.snapshot, state.snapshot.contents, state.answers
-    rows = np.flatnonzero(snapshot.answered)
+    rows = table_rows(snapshot)
     stored, status, decided = snapshot.stored[rows], answers.status[rows], state.reviews.labels[rows]
     listed, own = snapshot.given[rows], np.array(contents.given, int)[rows]
     answer, doubt = suggestions(state)[rows], doubts(state)[rows]

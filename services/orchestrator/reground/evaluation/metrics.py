@@ -92,7 +92,7 @@ def compare(first: Table, second: Table) -> dict[str, Any] | None:
     kinds = [(table.settings.kind, table.annotations) for table in (first, second)]
     rows = {key: row for row, key in enumerate(first.keys())}
     shared = np.array([(rows[key], row) for row, key in enumerate(second.keys()) if key in rows])
-    if kinds[0] != kinds[1] or not len(shared):
+    if kinds[0] != kinds[1] or first.settings.kind == "finding" or not len(shared):
         return None
     first, second = first.take(shared[:, 0]), second.take(shared[:, 1])
     draws = Bootstrap(first["index"])

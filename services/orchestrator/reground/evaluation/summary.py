@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from reground.evaluation.answer_table import answer_table
+from reground.evaluation.finding import boxes_csv, finding_figures, missing_csv
 from reground.evaluation.metrics import confusions, measure
 from reground.evaluation.scope import LISTED, scope
 from reground.evaluation.table import NONE, Table
@@ -24,7 +25,7 @@ from reground_core.files import read_text, write_atomically
 
 
 def tabulate(*seeds: RunState) -> Table:
-    if not seeds[0].snapshot.settings.is_experiment:
+    if seeds[0].snapshot.settings.kind not in ("evaluate", "pointing"):
         return answer_table(seeds[0])
     snapshot, results = seeds[0].snapshot, chain.from_iterable(state.results() for state in seeds)
     return Table.of(snapshot.settings, results, len(seeds), snapshot.contents.annotations_sha256)
@@ -35,7 +36,9 @@ def summarise(*seeds: RunState, table: Table | None = None) -> dict[str, Any]:
     table, state = tabulate(*seeds) if table is None else table, seeds[0]
     snapshot, settings = state.snapshot, state.snapshot.settings
     # A migrated run knows only its finished images until its dataset is read again.
-    known = any(snapshot.contents.geometries) or Run(snapshot.folder, snapshot=snapshot).progress().complete
+    known = (any(snapshot.contents.geometries) and not settings.finding) or Run(
+        snapshot.folder, snapshot=snapshot
+    ).progress().complete
     summary = {
         "kind": "evaluate" if settings.is_experiment else settings.kind,
         "complete": known and all(seed.snapshot.answered.all() for seed in seeds),
@@ -76,7 +79,9 @@ def summarise(*seeds: RunState, table: Table | None = None) -> dict[str, Any]:
             "open_suspects": int((suspect & ~table["decided"]).sum()),
             "confusions": confusions(table),
         }
-    return summary | measure(table)
+    if settings.finding:
+        summary |= finding_figures(state)
+    return summary if settings.kind == "finding" else summary | measure(table)
 
 
 def write_summary(run: Run) -> dict[str, Any]:
@@ -84,7 +89,7 @@ def write_summary(run: Run) -> dict[str, Any]:
     state, folder = run.state, run.folder
     snapshot = state.snapshot
     sizes = len(snapshot.index.files), len(state.reviews.events)
-    basis = short_hash(run.settings, snapshot.contents.signature, snapshot.trouble, *sizes)
+    basis = short_hash(run.settings, snapshot.contents.basis, snapshot.trouble, *sizes)
     summary: dict[str, Any] = {}
     with suppress(InputError, ValueError, TypeError):
         summary = dict(json.loads(read_text(folder / "summary.json"))) | {"computed": computed(snapshot)}
@@ -93,6 +98,11 @@ def write_summary(run: Run) -> dict[str, Any]:
         summary = summarise(state, table=table) | {"basis": basis}
         if run.settings.kind == "audit":
             write_atomically(folder / "suspects.csv", _suspects(table))
+        for name, write in (("missing.csv", missing_csv), ("boxes.csv", boxes_csv)):
+            if run.settings.selection.missing:
+                write_atomically(folder / name, write(state))
+            else:
+                (folder / name).unlink(missing_ok=True)
     if problems := state.problems():
         write_atomically(folder / "problems.txt", "\n".join([*problems, ""]))
     else:

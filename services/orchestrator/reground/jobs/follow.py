@@ -23,6 +23,8 @@ FILES = {
     "summary.json": (b'"kind"', b'"seeds"', b'"shares_rounds"'),
     "results.jsonl": (b'{"image": ', b'"region_id": ', b'"status": '),
     "suspects.csv": (b"image,region_id,given,suggested,score",),
+    "missing.csv": (b"image,x1,y1,x2,y2,suggested,score",),
+    "boxes.csv": (b"image,region_id,fault,same_as",),
 }
 """Each with what shows that Reground wrote it."""
 INTERRUPTED = 130
@@ -100,6 +102,8 @@ def _save(client: Client, job: JobStatus, out: Path) -> None:
     with appearing(out / "results.jsonl") as draft, draft.open("w", encoding="utf-8") as file:
         file.writelines(f"{json.dumps(line)}\n" for line in client.results(job.id))
     if job.summary:
-        if job.kind == "audit":
-            (out / "suspects.csv").write_text(client.suspects(job.id), encoding="utf-8", newline="")
+        sheets = {"suspects": client.suspects} if job.kind == "audit" else {}
+        sheets |= {"missing": client.missing, "boxes": client.boxes} if "duplicates" in job.summary else {}
+        for name, fetch in sheets.items():
+            (out / f"{name}.csv").write_text(fetch(job.id), encoding="utf-8", newline="")
         (out / "summary.json").write_text(json.dumps(job.summary, indent=1), encoding="utf-8")

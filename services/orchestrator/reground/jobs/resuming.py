@@ -11,6 +11,7 @@ from reground.jobs.status import ACTIVE, JobStatus, ResumeReason
 from reground.runs import Run
 from reground.runs.contents import CONTENTS, Contents, read_contents
 from reground.runs.folder import stamp
+from reground.runs.found import with_found
 from reground.runs.source import Source
 from reground_core.errors import InputError
 
@@ -58,7 +59,7 @@ def _has_changed(run: Run) -> bool:
         before = run.last_snapshot().contents
         if before.is_current(run.address):
             return False
-        now = read_contents(Source.open(run.address), before)
+        now = with_found(read_contents(Source.open(run.address), before), run.folder, run.settings)
     except InputError:
         return False
     if run.settings.is_experiment and now.annotations_sha256 != before.annotations_sha256:
@@ -67,5 +68,5 @@ def _has_changed(run: Run) -> bool:
 
 
 def _gist(contents: Contents) -> tuple[object, ...]:
-    images = [(file.name, file.missing) for file in contents.images if file.regions]
+    images = [(file.name, file.missing) for file in contents.images if file.regions or file.picture]
     return images, contents.keys, list(map(contents.given_name, range(len(contents))))

@@ -126,7 +126,7 @@ class Stepper:
         inputs = await inputs.with_examples(self._examples, root=located.examples_root)
         # A model service may have come back with another model, which a pipeline of its own finds out.
         snapshot, _ = await follow(folder, inputs, replace(self._pipeline), self._settings_of(job))
-        stage = await asyncio.to_thread(begin_stage, snapshot, True)
+        _, stage = await asyncio.to_thread(begin_stage, snapshot, True)
         self._opened[job.id] = _Opened(started, source=inputs.source)
         await self._change(job, state="running", started=started, done_before=stage.done, waiting=None)
 
@@ -135,8 +135,8 @@ class Stepper:
         stage = Stage.read(run.folder)
         if await asyncio.to_thread(stage.pending, run.folder):
             return
-        snapshot = await asyncio.to_thread(run.last_snapshot)
-        if not (await asyncio.to_thread(begin_stage, snapshot, False)).tasks:
+        snapshot, stage = await asyncio.to_thread(lambda: begin_stage(run.last_snapshot(), False))
+        if not stage.tasks:
             opened = self._opened.pop(job.id, None)
             summary = await asyncio.to_thread(write_summary, Run(run.folder, snapshot=snapshot))
             if opened and opened.runner:

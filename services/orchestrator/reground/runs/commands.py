@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 from reground.evaluation.summary import write_summary
@@ -59,18 +60,20 @@ async def complete(
     """Runs over the same images, stage by stage. Each image goes through all the runs in turn."""
     pixels = PixelBudget()
     runners = [Runner(item.folder, item.settings, item.source, pipeline, pixels) for item in snapshots]
-    stages = [await asyncio.to_thread(begin_stage, snapshot, True) for snapshot in snapshots]
-    while any(stage.tasks for stage in stages):
+    for number in count():
+        begun = [await asyncio.to_thread(begin_stage, snapshot, number == 0) for snapshot in snapshots]
+        snapshots, stages = [snapshot for snapshot, _ in begun], [stage for _, stage in begun]
+        if not any(stage.tasks for stage in stages):
+            break
         await _do_stages(runners, stages, images_in_flight(settings), observer)
         snapshots = [replace(item, index=await asyncio.to_thread(item.index.updated)) for item in snapshots]
-        stages = [await asyncio.to_thread(begin_stage, snapshot, False) for snapshot in snapshots]
     for runner in runners:
         runner.replies.check(fewest=1)
     return [Run(snapshot.folder, snapshot=snapshot) for snapshot in snapshots]
 
 
 def check_outcome(summary: dict) -> None:
-    if summary["failed"] == summary["regions"] and not (summary["kind"] == "evaluate" and summary.get("replies")):
+    if 0 < summary["failed"] == summary["regions"] and not (summary["kind"] == "evaluate" and summary.get("replies")):
         raise InputError(f"every region failed: {next(iter(summary['errors']))}")
 
 
@@ -82,12 +85,12 @@ async def _do_stages(runners: Sequence[Runner], stages: Sequence[Stage], at_once
     images = list(by_image.values())
     observer.began(
         "\n".join(filter(None, (stages[0].warning, stages[0].title))),
-        sum(len(task.regions) for steps in images for *_, task in steps),
+        sum(len(task.regions) or 1 for steps in images for *_, task in steps),
     )
 
     async def do(image: int) -> None:
         for runner, stage, number, task in images[image]:
             await runner.do(stage, number, task)
-            observer.advanced(len(task.regions))
+            observer.advanced(len(task.regions) or 1)
 
     await work_through(range(len(images)), do, at_once)

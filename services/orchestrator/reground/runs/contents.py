@@ -17,6 +17,7 @@ from reground.runs.geometry import NOWHERE, bounds
 from reground.runs.settings import short_hash
 from reground.runs.source import Address, Source
 from reground_core.datasets import Entry
+from reground_core.datasets.base import Corners
 from reground_core.errors import InputError
 from reground_core.vocabulary import Vocabulary
 
@@ -47,6 +48,10 @@ class Contents(BaseModel):
     areas: list[float] = []
     corners: list[float] = Field([], description="x1, y1, x2 and y2 of each region in turn")
     given: list[int] = Field([], description="The dataset's label as a place in `classes`, or -1")
+    scores: dict[int, float] = Field({}, description="By row, the finder's score for each region that it added")
+    better: dict[int, Corners] = Field({}, description="By row, a better box for one that fits its object badly")
+    found_basis: str = Field("", description="Of the finder, and of the pictures that it had searched")
+    unsearched: list[str] = Field([], description="The images that the finder failed on, with the cause")
     classes: Vocabulary | None = Field(None, description="The dataset's own")
     format: str = ""
     annotations_sha256: str = ""
@@ -72,6 +77,17 @@ class Contents(BaseModel):
         return np.reshape(self.corners, (-1, 4))
 
     @cached_property
+    def found_scores(self) -> np.ndarray:
+        """NaN for the dataset's own regions."""
+        scores = np.full(len(self), np.nan)
+        scores[list(self.scores)] = list(self.scores.values())
+        return scores
+
+    @cached_property
+    def is_found(self) -> np.ndarray:
+        return ~np.isnan(self.found_scores)
+
+    @cached_property
     def by_name(self) -> dict[str, int]:
         return {image.name: index for index, image in enumerate(self.images)}
 
@@ -81,6 +97,11 @@ class Contents(BaseModel):
         for index, image in enumerate(self.images):
             copies[image.picture].append(index)
         return dict(copies)
+
+    @property
+    def basis(self) -> str:
+        """It changes whenever the rows may have."""
+        return self.signature + self.found_basis
 
     def rows(self, image: int) -> range:
         return range(self.starts[image], self.starts[image + 1])
@@ -120,8 +141,10 @@ def read_contents(source: Source, earlier: Contents | None = None) -> Contents:
         before = earlier.images[earlier.by_name[entry.name]] if entry.name in earlier.by_name else ImageFile("", 0)
         now = stamp(entry.path) if entry.path else None
         file = ImageFile(entry.name, len(source.annotations(entry)), before.picture, now)
-        if not file.regions or (file.stamp and file.stamp == before.stamp and file.picture and not before.missing):
-            return file if file.regions else ImageFile(entry.name, 0)
+        if not (file.regions or source.address.searches(dataset.format)):
+            return ImageFile(entry.name, 0)
+        if file.stamp and file.stamp == before.stamp and file.picture and not before.missing:
+            return file
         try:
             return file._replace(picture=picture_key(source.read(entry)))
         except InputError:

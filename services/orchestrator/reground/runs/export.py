@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from reground.exports import Exported, ExportOptions, Unnamed, changes_file
-from reground.runs.export_plan import Change, ExportPlan, attributes, plan_export, region_keys
+from reground.runs.export_plan import Change, ExportPlan, attributes, found_region, plan_export, region_keys
 from reground.runs.run import Run
 from reground.runs.spreadsheets import to_csv
 from reground.wording import counted
-from reground_core.datasets import UNLABELLED, Dataset, RegionKey, write_dataset
+from reground_core.datasets import UNLABELLED, Dataset, NewLabel, RegionKey, write_dataset
 from reground_core.errors import InputError
 from reground_core.files import appearing, refuse_existing
 
@@ -29,12 +29,18 @@ def export(run: Run, out: Path, calibration: Path | str | None = None, **given: 
     plan = plan_export(state, options, Path(calibration) if calibration else None)
     fate = _fate(plan, options, state.snapshot.settings.kind)
     stand_ins = {key for key, label in plan.unnamed.items() if label and fate == "skip-images"}
+    if fate == "class":
+        plan.added += [found_region(state, row, NewLabel(UNLABELLED)) for row in plan.unnamed_found.values()]
+    # Found regions come from bare photos, whose entries are all that is written.
+    left_out = {image for image, _ in plan.unnamed_found if fate == "skip-images"}
+    dataset = replace(plan.dataset, entries=[entry for entry in plan.dataset.entries if entry.name not in left_out])
     with appearing(changes) as draft:
         written = write_dataset(
-            _without_labels(plan.dataset, stand_ins),
+            _without_labels(dataset, stand_ins),
             plan.labels,
             out,
             remove=[*plan.removed, *(plan.unnamed if fate == "drop" else ())],
+            add=[region for region in plan.added if region.image not in left_out],
             format=options.format,
             unnamed=fate or "leave",
             within=None if options.format else set(region_keys(state)),
@@ -42,7 +48,7 @@ def export(run: Run, out: Path, calibration: Path | str | None = None, **given: 
             attributes=attributes(state) if options.attributes else None,
             images=options.with_images,
         )
-        rows = list(_changes(plan, fate, set(written.skipped_images)))
+        rows = list(_changes(plan, fate, {*written.skipped_images, *left_out}))
         draft.write_text(to_csv(Change._fields, rows), encoding="utf-8", newline="")
     told = dict(plan.tally) | {"changed": len(rows)}
     return Exported(**told, out=out, changes=changes, format=written.format, fate=fate, notes=list(written.notes))
@@ -60,15 +66,17 @@ def _export_lines(run: Run, out: Path) -> Exported:
 
 def _fate(plan: ExportPlan, options: ExportOptions, kind: str) -> Unnamed | None:
     """What becomes of the regions that have no name. Where the export is meant for a trainer, the user must say."""
-    if not plan.unnamed or options.unnamed:
+    if not plan.tally.unnamed or options.unnamed:
         return options.unnamed
     if options.format in FOR_TRAINING:
         waiting = plan.tally.withheld
         raise InputError(
-            f"still unnamed: {counted(len(plan.unnamed), 'region')}. Review on, or choose: --unnamed skip-images "
+            f"still unnamed: {counted(plan.tally.unnamed, 'region')}. Review on, or choose: --unnamed skip-images "
             "leaves out their images, drop makes them background, and class keeps them as a class"
             + (f". --uncalibrated would apply {counted(waiting, 'answer')}" if waiting else "")
         )
+    if plan.unnamed_found:
+        return "drop"
     return "class" if kind == "label" and not options.format else None
 
 
@@ -90,6 +98,11 @@ def _without_labels(dataset: Dataset, keys: Collection[RegionKey]) -> Dataset:
 
 def _changes(plan: ExportPlan, fate: Unnamed | None, skipped: Collection[str]) -> Iterator[Change]:
     yield from (change for change in plan.changes if change.image not in skipped)
+    for key in plan.unnamed_found if fate != "drop" else ():
+        added = fate == "class"
+        yield Change(
+            *key, None, UNLABELLED if added else None, UNLABELLED, None, "added" if added else "image left out"
+        )
     for key, label in plan.unnamed.items():
         if fate in ("drop", "skip-images"):
             yield Change(*key, label, None, UNLABELLED, change="removed" if fate == "drop" else "image left out")

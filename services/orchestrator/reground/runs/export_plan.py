@@ -10,11 +10,12 @@ import numpy as np
 from reground.calibration import UNCALIBRATED_THRESHOLD, choose_threshold
 from reground.exports import ExportOptions, Tally
 from reground.runs.contents import NONE
+from reground.runs.found import SURE, found_store
 from reground.runs.index import COUNTS, UNSURE, VERIFIED
 from reground.runs.reviews import REMOVED
 from reground.runs.run import RunState
 from reground.runs.suspicion import doubts, suggested_names
-from reground_core.datasets import UNLABELLED, Dataset, NewLabel, RegionKey
+from reground_core.datasets import UNLABELLED, Dataset, NewLabel, NewRegion, RegionKey
 from reground_core.errors import InputError
 from reground_core.vocabulary import plain
 
@@ -39,6 +40,9 @@ class ExportPlan:
     removed: list[RegionKey] = field(default_factory=list)
     unnamed: dict[RegionKey, str | None] = field(default_factory=dict)
     """Each with the label that stands in for a name, if it has one."""
+    added: list[NewRegion] = field(default_factory=list)
+    unnamed_found: dict[RegionKey, int] = field(default_factory=dict)
+    """The rows of the likely objects that were found, and that nothing has named yet."""
     changes: list[Change] = field(default_factory=list)
     """Without those of the `unnamed`, which depend on the user's choice."""
 
@@ -51,6 +55,7 @@ def plan_export(state: RunState, options: ExportOptions, calibration: Path | Non
     plan, decided, own = ExportPlan(snapshot.source().dataset, tally), state.reviews.labels.copy(), _own_classes(state)
     applied = _answers_to_apply(state, own, options, calibration, tally)
     answer, confidence, stand_ins = state.answers.label, state.answers.confidence.round(4), _stand_ins(state)
+    is_likely = (contents.found_scores > SURE) & ~state.answers.not_object
 
     def label_of(place: int, sure: float | None = None) -> NewLabel:
         """A class that the dataset has keeps the dataset's name for it."""
@@ -60,6 +65,10 @@ def plan_export(state: RunState, options: ExportOptions, calibration: Path | Non
 
     for row, key in enumerate(region_keys(state)):
         given, label = contents.given_name(row), None
+        if row in contents.scores and decided[row] < 0 and not applied[row]:
+            if decided[row] != REMOVED and is_likely[row] and snapshot.settings.kind == "label":
+                plan.unnamed_found[key] = row
+            continue
         if decided[row] == REMOVED:
             by = "removed"
             plan.removed.append(key)
@@ -73,7 +82,10 @@ def plan_export(state: RunState, options: ExportOptions, calibration: Path | Non
         else:
             by = UNLABELLED if contents.given[row] in stand_ins else "given"
         tally.regions[by] += 1
-        if label:
+        if label and row in contents.scores:
+            plan.added.append(found_region(state, row, label))
+            plan.changes.append(Change(*key, None, label.name, by, label.confidence, change="added"))
+        elif label:
             plan.labels[key] = label
             if plain(label.name) != plain(given or "") or label.category not in (None, contents.given[row]):
                 plan.changes.append(Change(*key, given, label.name, by, label.confidence))
@@ -85,8 +97,15 @@ def plan_export(state: RunState, options: ExportOptions, calibration: Path | Non
             key, category = (entry.name, item.id), NONE if item.category is None else item.category
             if category in stand_ins and key not in settled and (within is None or key in within):
                 plan.unnamed[key] = stand_ins[category]
-    tally.changed, tally.unnamed = len(plan.changes), len(plan.unnamed)
+    tally.changed, tally.unnamed = len(plan.changes), len(plan.unnamed) + len(plan.unnamed_found)
     return plan
+
+
+def found_region(state: RunState, row: int, label: NewLabel) -> NewRegion:
+    snapshot, contents = state.snapshot, state.snapshot.contents
+    file = contents.images[contents.image_of[row]]
+    found = found_store(snapshot.folder, snapshot.settings).read(file.picture).regions
+    return NewRegion(file.name, next(item.region for item in found if item.geometry == contents.geometries[row]), label)
 
 
 def region_keys(state: RunState) -> Iterator[RegionKey]:
@@ -99,7 +118,7 @@ def region_keys(state: RunState) -> Iterator[RegionKey]:
 def attributes(state: RunState) -> dict[RegionKey, dict[str, str | float | None]]:
     """What the run thinks of each region that nobody has decided."""
     decided = state.reviews.labels
-    wanted = state.snapshot.answered & (decided < 0) & (decided != REMOVED)
+    wanted = state.snapshot.answered & (decided < 0) & (decided != REMOVED) & ~state.snapshot.contents.is_found
     found = zip(region_keys(state), wanted, doubts(state).round(4).tolist(), suggested_names(state), strict=False)
     # Without a given label, what may be doubted is the suggestion.
     others = (1 - state.answers.confidence).round(4).tolist()
@@ -127,7 +146,10 @@ def _answers_to_apply(
     # No calibration speaks of an answer that the VLM was spared. It takes a proof, or the user's own word.
     spared = is_open & (answers.status == UNSURE) & (snapshot.stored["counts"][:, COUNTS.index("calls")] == 0)
     confident = spared & (answers.confidence >= (threshold if chosen else UNCALIBRATED_THRESHOLD)) & ~verified
-    sure = proved | (verified & trusted) | (confident & (chosen or options.uncalibrated))
+    # No threshold for names says whether a found region is an object at all.
+    is_found, is_unlikely = snapshot.contents.is_found, snapshot.contents.found_scores <= SURE
+    verified, confident = verified & ~is_unlikely, confident & ~is_unlikely
+    sure = proved | (verified & trusted & ~is_found) | ((verified | confident) & (chosen or options.uncalibrated))
 
     # People made the given labels too. One that is among the run's classes is already an answer in those terms.
     places = np.full(len(snapshot.contents.classes or ()) + 1, NONE)
@@ -136,7 +158,7 @@ def _answers_to_apply(
     given = places[np.array(snapshot.contents.given, int)]
     differs = (given == NONE) | (given != answers.label)
     protected = (given != NONE) & differs & (not options.replace)
-    waiting = is_open & np.isin(answers.status, (VERIFIED, UNSURE)) & differs & ~protected & ~sure
+    waiting = is_open & np.isin(answers.status, (VERIFIED, UNSURE)) & differs & ~protected & ~sure & ~is_unlikely
     tally.waiting, tally.withheld = int(waiting.sum()), int((waiting & (verified | confident)).sum())
     tally.protected, tally.proved = int((sure & protected).sum()), int((proved & ~protected).sum())
     tally.unverified = int((sure & confident & ~protected).sum())

@@ -16,8 +16,10 @@ from reground.pipeline import Pipeline
 from reground.runs.classes import choose_classes
 from reground.runs.contents import CONTENTS, Contents, read_contents
 from reground.runs.folder import SETTINGS, check_free, is_run, load
+from reground.runs.found import with_found
 from reground.runs.index import FAILED, Index
 from reground.runs.migration import open_settings
+from reground.runs.searching import choose_finder, teach_finder
 from reground.runs.settings import DatasetPlace, LocatingSetup, RunSettings
 from reground.runs.snapshot import NAMES, LazySource, Snapshot
 from reground.runs.source import Address, Source
@@ -77,7 +79,7 @@ class Changes:
 def check_source(spec: RunSpec, source: Source) -> Vocabulary | None:
     """The run's classes. A run that could do nothing is refused."""
     vocabulary = choose_classes(spec, source.address, source.dataset.vocabulary)
-    if not source.total:
+    if not source.total and not (source.entries and source.address.searches(source.dataset.format)):
         causes = ", ".join(f"{count:,} {cause}" for cause, count in source.left_out.items())
         raise InputError(
             f"the selected images of {source.dataset.path} have no regions{causes and f' (left out: {causes})'}"
@@ -101,7 +103,7 @@ def choose_method(spec: RunSpec, settings: Settings, format: str, classes: Vocab
 async def follow(
     folder: Path, inputs: Inputs, pipeline: Pipeline, settings: Settings, shares_rounds: bool = False
 ) -> tuple[Snapshot, Changes | None]:
-    """Create the run, or record what has changed. It loads no model but the one that reads new class names."""
+    """Create the run, or record what has changed. Models load only for new class names, and to teach a finder."""
     check_free(folder)
     spec, address, contents = inputs.spec, inputs.source.address, inputs.contents
     now = RunSettings(
@@ -116,7 +118,11 @@ async def follow(
     )
     method = None if now.kind == "pointing" else choose_method(spec, settings, contents.format, contents.classes)
     now = await with_models(now, method, pipeline, settings)
+    if address.searches(contents.format):
+        labelled_images = len(np.unique(contents.image_of[~contents.is_found]))
+        now.finding = await choose_finder(now, labelled_images, inputs.examples, pipeline)
     snapshot, changes = await asyncio.to_thread(_record, folder, now, inputs)
+    await teach_finder(snapshot, inputs.examples, pipeline)
     names = results_folder(folder, now.questions) / NAMES
     if now.features and now.vocabulary and not names.exists():
         np.save(content := io.BytesIO(), await pipeline.name_vectors(now.vocabulary))
@@ -148,7 +154,7 @@ async def with_models(run: RunSettings, method: Method | None, pipeline: Pipelin
 
 
 def _record(folder: Path, now: RunSettings, inputs: Inputs) -> tuple[Snapshot, Changes | None]:
-    contents, changes = inputs.contents, None
+    contents, changes = with_found(inputs.contents, folder, now), None
     before = open_settings(folder) if is_run(folder) else None
     earlier = _stored_contents(folder) if before else None
     now.questions = before.questions if before and now.asks_as(before) else now.name_questions()
@@ -168,7 +174,7 @@ def _record(folder: Path, now: RunSettings, inputs: Inputs) -> tuple[Snapshot, C
     with FileLock(folder / ".settings.lock"):
         if now != before:
             write_atomically(folder / SETTINGS, now.model_dump_json(indent=1))
-        if earlier is None or earlier.signature != contents.signature:
+        if earlier is None or earlier.basis != contents.basis:
             write_atomically(folder / CONTENTS, contents.model_dump_json())
     return snapshot, changes
 

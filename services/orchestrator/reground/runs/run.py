@@ -14,6 +14,7 @@ from reground.runs.as_examples import decided_examples
 from reground.runs.contents import CONTENTS, NONE, Contents, read_contents
 from reground.runs.decisions import default_author
 from reground.runs.folder import SETTINGS, load, stamp
+from reground.runs.found import with_found
 from reground.runs.index import Index
 from reground.runs.migration import open_settings
 from reground.runs.records import ImageResult, PhraseRecord, RegionRecord
@@ -48,6 +49,7 @@ class RunState:
     def line(self, row: int) -> dict[str, Any]:
         contents = self.snapshot.contents
         line = self.answers.record(row).line(contents.images[contents.image_of[row]].name)
+        line |= {"found": contents.scores[row]} if row in contents.scores else {}
         return line | ({"review": review} if (review := self.reviews.describe(row)) else {})
 
     def results(self) -> Iterator[ImageResult]:
@@ -65,7 +67,7 @@ class RunState:
         """All that a user should know is broken or left aside, one line each."""
         snapshot = self.snapshot
         trouble = [f"the dataset is taken as it was last seen: {snapshot.trouble}"] if snapshot.trouble else []
-        return [*trouble, *self.reviews.problems(), *snapshot.contents.problems]
+        return [*trouble, *self.reviews.problems(), *snapshot.contents.problems, *snapshot.contents.unsearched]
 
 
 class Run:
@@ -192,7 +194,8 @@ class Run:
             return replace(before, trouble=None) if before.trouble else before
         source = LazySource(self.address)
         try:
-            return replace(before, contents=read_contents(source(), before.contents), source=source, trouble=None)
+            contents = with_found(read_contents(source(), before.contents), self.folder, self.settings)
+            return replace(before, contents=contents, source=source, trouble=None)
         except InputError as error:
             return before if before.trouble == str(error) else replace(before, source=source, trouble=str(error))
 

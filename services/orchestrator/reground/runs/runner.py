@@ -14,8 +14,10 @@ from reground.results import RegionResult
 from reground.runs.contents import picture_key
 from reground.runs.evidence_store import evidence_key
 from reground.runs.flight import PixelBudget
+from reground.runs.found import Search, all_regions, found_store
 from reground.runs.geometry import shape_of
 from reground.runs.records import ImageResult, RegionRecord
+from reground.runs.searching import search
 from reground.runs.settings import RunSettings
 from reground.runs.snapshot import LazySource, evidence_store
 from reground.runs.work import Stage, Task, TaskRegion
@@ -70,11 +72,15 @@ class Runner:
                 def decode() -> tuple[Photo, list[Found]]:
                     photo = load_photo(content, entry.declared_wh)
                     result.size_wh, result.likeness = photo.size_wh, likeness(photo)
-                    found = {key: (item, region) for key, item, region in source.regions(entry)}
+                    regions = all_regions(self.folder, self.settings, source, entry, task.picture)
+                    found = {key: (item, region) for key, item, region in regions}
                     return photo, [found.get(region.geometry) for region in task.regions]
 
-                do = self._point if self.settings.kind == "pointing" else self._name
-                await do(result, task, *await asyncio.to_thread(decode))
+                photo, found = await asyncio.to_thread(decode)
+                if stage.searching:
+                    await search(self.folder, self.settings, self.pipeline, photo, task.picture)
+                else:
+                    await (self._point if self.settings.kind == "pointing" else self._name)(result, task, photo, found)
         except InputError as error:
             return await asyncio.to_thread(self.fail, stage, number, task, str(error))
         result.seconds = time.time() - result.started
@@ -84,7 +90,9 @@ class Runner:
     def fail(self, stage: Stage, number: int, task: Task, cause: str) -> ImageResult:
         """Store a task with every region failed."""
         result = ImageResult(image=task.image, profile=self.settings.profile)
-        if self.settings.kind == "pointing":
+        if stage.searching and cause != CHANGED:
+            found_store(self.folder, self.settings).add(task.picture, Search(error=cause))
+        elif self.settings.kind == "pointing":
             source = self.source()
             items = {item.id: item for item in source.entry(task.image).annotations}
             result.phrases = [
@@ -112,6 +120,10 @@ class Runner:
         ]
         keys = [evidence_key(region.key, settings.selection.boxes_only) for region, _ in usable]
         stored = await asyncio.to_thread(store.read, task.picture, keys)
+        searched = await asyncio.to_thread(found_store(self.folder, settings).read, task.picture)
+        hints = {item.geometry: item.said for item in searched.regions}
+        for key, (region, _) in zip(keys, usable, strict=True):
+            stored[key].said |= hints.get(region.geometry, {})
         evidence = [Evidence(dict(stored[key].said), dict(stored[key].vectors)) for key in keys]
 
         answers: Sequence[RegionResult] = []

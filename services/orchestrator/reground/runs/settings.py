@@ -13,7 +13,7 @@ from reground_core.protocols import Identity
 from reground_core.vocabulary import Vocabulary
 
 FORMAT = 2
-RunKind = Literal["evaluate", "pointing", "label", "audit"]
+RunKind = Literal["evaluate", "pointing", "finding", "label", "audit"]
 
 
 def short_hash(*parts: Any) -> str:
@@ -36,6 +36,14 @@ class LocatingSetup(BaseModel):
     settings: dict[str, Any]
 
 
+class Finding(BaseModel):
+    """All that a run's found regions depend on."""
+
+    key: str = Field(description="Of the model and what it learns from")
+    model: str
+    folds: int = Field(description="How many lessons it has: none, one from examples, or one for each fold")
+
+
 class RunSettings(BaseModel):
     format: Literal[2] = 2
     kind: RunKind
@@ -44,6 +52,7 @@ class RunSettings(BaseModel):
     vocabulary: Vocabulary | None = None
     setup: Setup | None = Field(None, description="None in the pointing game, which has `locator`")
     locator: LocatingSetup | None = None
+    finding: Finding | None = None
     mapper_model: str | None = None
     features: dict[str, str] = Field({}, description="The vectors that each region gets, by name, with their identity")
     questions: str = Field("", description="Names the results that were made with the fields above")
@@ -57,7 +66,7 @@ class RunSettings(BaseModel):
 
     @property
     def is_experiment(self) -> bool:
-        return self.kind in ("evaluate", "pointing")
+        return self.kind in ("evaluate", "pointing", "finding")
 
     @property
     def hears_given(self) -> bool:
@@ -67,6 +76,7 @@ class RunSettings(BaseModel):
     def choices(self) -> dict[str, Any]:
         """What the user chose, by the name that they know it by. An experiment resumes only with the same."""
         chosen: dict[str, Any] = {"kind": self.kind, **dict(self.selection), "examples": self.examples_key}
+        chosen |= {"finder": self.finding.model} if self.finding else {}
         roles = {"verifier": self.locator.verifier if self.locator else None}
         if self.setup:
             chosen |= self.setup.method.model_dump(exclude={"version"}) | {"mapper_model": self.mapper_model}

@@ -11,6 +11,7 @@ from cachetools import LRUCache
 from reground.runs.classes import class_places
 from reground.runs.contents import NONE, Contents, picture_key
 from reground.runs.evidence_store import EvidenceStore, evidence_key
+from reground.runs.found import all_regions
 from reground.runs.geometry import shape_of
 from reground.runs.index import FAILED, Index
 from reground.runs.records import ImageResult, PhraseRecord, RegionRecord
@@ -139,14 +140,16 @@ class Snapshot:
         """One that is missing, or has changed since the snapshot, is refused."""
         file, source = self.contents.images[image], self.source()
         entry = source.entry(file.name)
-        if picture_key(content := source.read(entry)) != file.picture:
+        content = source.read(entry)
+        if file.picture and picture_key(content) != file.picture:
             raise InputError(f"the image {file.name} has changed since the run")
         return load_photo(content, entry.declared_wh)
 
     def regions(self, image: int) -> dict[int, Region]:
         """By row, the geometry of those regions of an image that the dataset still has."""
         contents, source = self.contents, self.source()
-        found = source.regions(source.entry(contents.images[image].name))
+        file = contents.images[image]
+        found = all_regions(self.folder, self.settings, source, source.entry(file.name), file.picture)
         by_geometry, by_id = {key: region for key, _, region in found}, {item.id: region for _, item, region in found}
         return {
             row: region

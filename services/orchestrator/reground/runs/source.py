@@ -9,9 +9,9 @@ from pathlib import Path, PurePosixPath
 from typing import Self
 
 from reground.runs.geometry import geometry_key
-from reground.runs.settings import DatasetPlace, RunKind
+from reground.runs.settings import RunKind
 from reground.runs.spec import RunSpec, Selection
-from reground_core.datasets import Annotation, Dataset, Entry, open_dataset
+from reground_core.datasets import Annotation, Dataset, Entry, NoDatasetError, open_dataset
 from reground_core.datasets.builder import key_of
 from reground_core.datasets.folders import absolute, confine
 from reground_core.datasets.phrases import class_phrases, is_phrase_dataset, open_phrases
@@ -19,6 +19,7 @@ from reground_core.errors import InputError
 from reground_core.images import read_bytes
 from reground_core.regions import Region
 
+PHOTOS = "photos"
 SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -37,8 +38,14 @@ class Address:
         """With `root`, the paths of `spec` start there, and nothing outside it is read."""
         root = None if root is None else absolute(root)
         path, images = under(spec.dataset, root), under(spec.images, root) if spec.images else None
+        if spec.find and spec.kind == "evaluate":
+            return cls("finding", path, images, root, spec.selection)
         pointing = spec.phrases or (spec.kind == "evaluate" and is_phrase_dataset(path))
         return cls("pointing" if pointing else spec.kind, path, images, root, spec.selection)
+
+    def searches(self, format: str) -> bool:
+        """Whether the finder looks for regions in a dataset of this format."""
+        return self.selection.find or self.selection.missing or format == PHOTOS
 
 
 @dataclass(frozen=True)
@@ -56,13 +63,10 @@ class Source:
             raise InputError(f"the image name {odd!a} is not UTF-8, so a run cannot store it: rename the file")
         return cls(address, dataset, entries)
 
-    @property
-    def place(self) -> DatasetPlace:
-        address = self.address
-        return DatasetPlace(path=address.path, images=address.images, root=address.root, format=self.dataset.format)
-
     @cached_property
     def _causes(self) -> Counter[str | None]:
+        if self.address.kind == "finding":
+            return Counter()
         causes = Counter(self._why_not(item) for entry in self.entries for item in entry.annotations)
         if len(self.entries) < len(self.dataset.entries) and self.address.kind != "pointing":
             causes["in images that were not selected"] = sum(
@@ -119,6 +123,8 @@ class Source:
 
     def _why_not(self, item: Annotation) -> str | None:
         selection = self.address.selection
+        if self.address.kind == "finding":
+            return "truth"
         if item.area < selection.min_area and not selection.phrases:
             return "small"
         if self.address.kind != "evaluate":
@@ -136,7 +142,16 @@ def _open(address: Address) -> Dataset:
     selection = address.selection
     if address.kind == "pointing" and not selection.phrases:
         return open_phrases(address.path, address.images, split=selection.split, root=address.root)
-    dataset = open_dataset(address.path, address.images, root=address.root, split=selection.split)
+    format = PHOTOS if selection.find and address.kind == "label" else None
+    try:
+        dataset = open_dataset(address.path, address.images, root=address.root, split=selection.split, format=format)
+    except NoDatasetError as error:
+        if address.kind != "label" or address.images:
+            raise
+        try:
+            return open_dataset(address.path, root=address.root, format=PHOTOS)
+        except InputError:
+            raise error from None
     return class_phrases(dataset, selection.min_area) if selection.phrases else dataset
 
 

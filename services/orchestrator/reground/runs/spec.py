@@ -21,6 +21,8 @@ class Selection(BaseModel):
     boxes_only: bool = Field(False, description="Ignore masks")
     split: str | None = Field(None, description="Only this split of the dataset")
     phrases: bool = Field(False, description="Play the pointing game, with class names as the phrases")
+    find: bool = Field(False, description="Find the regions: `evaluate` measures it, and `label` reads no annotations")
+    missing: bool = Field(False, description="In an audit, look for missing objects and bad boxes too")
 
 
 class RunSpec(Selection, Options):
@@ -41,6 +43,10 @@ class RunSpec(Selection, Options):
     def _fits_kind(self) -> Self:
         if self.phrases and self.kind != "evaluate":
             raise ValueError("phrases goes with evaluate only")
+        if self.missing and self.kind != "audit":
+            raise ValueError("missing goes with audit only")
+        if self.find and (self.kind == "audit" or self.phrases):
+            raise ValueError("find goes with label, or with evaluate on regions")
         return self
 
     @property

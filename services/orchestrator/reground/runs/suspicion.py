@@ -13,7 +13,9 @@ SUSPECT = 0.5
 def doubts(state: RunState) -> np.ndarray:
     """In an audit, a label that is missing is surely wrong. One that could not be checked has NaN."""
     snapshot, answers = state.snapshot, state.answers
-    missing = (np.array(snapshot.contents.given, int) == NONE) & (answers.status != FAILED)
+    missing = (
+        (np.array(snapshot.contents.given, int) == NONE) & (answers.status != FAILED) & ~snapshot.contents.is_found
+    )
     return np.where(missing & (snapshot.settings.kind == "audit"), 1, answers.doubt)
 
 

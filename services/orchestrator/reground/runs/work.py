@@ -65,6 +65,7 @@ class Stage(BaseModel):
     tasks: int = 0
     title: str = Field("", description="What the stage is for, in words for the user")
     warning: str | None = None
+    searching: bool = Field(False, description="Its tasks look for regions, and its counts are of images")
     total: int = 0
     done: int = Field(0, description="Regions that had a result when the stage began; `failed` of them had failed")
     failed: int = 0
@@ -97,7 +98,7 @@ class Stage(BaseModel):
         done, failed, tasks = self.done, self.failed, 0
         for match in self._listing(folder):
             done, failed, tasks = done + int(match[2]), failed + int(match[3]), tasks + 1
-        return Progress(done, self.total, failed, done == self.total and tasks == self.tasks)
+        return Progress(done, self.total, failed, done == self.total and tasks == self.tasks and not self.searching)
 
     def _shard(self, folder: Path, task: int) -> Path:
         return results_folder(folder, self.questions) / f"{self.number:05d}.{task // SHARD:04d}"

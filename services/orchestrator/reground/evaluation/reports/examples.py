@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw
 
+from reground.evaluation.answer_table import table_rows
 from reground.evaluation.reports.study import Study
 from reground.evaluation.table import NONE, Table
 from reground.runs.records import PhraseRecord, RegionRecord
@@ -41,7 +42,7 @@ def examples(study: Study) -> Iterator[Example]:
     if not study.pictures or not len(table):
         return
     # Of pooled seeds, the first one's rows are those of `study.run`.
-    rows_in_run = np.flatnonzero(snapshot.answered)
+    rows_in_run = table_rows(snapshot)
     free = np.arange(len(table)) < len(rows_in_run)
     # A region that failed after a model had replied has a dialogue worth seeing.
     free &= (table["failed"] == 0) | (table["calls 0"] > 0 if study.run.settings.setup else False)

@@ -11,6 +11,20 @@ LISTED_ERRORS = 3
 
 
 def found(summary: Summary) -> str:
+    if "searched" not in summary:
+        return _named(summary)
+    if summary["kind"] == "audit":
+        return (
+            f"{_named(summary)} Likely missing: {counted(summary['found'], 'object')}, though others may be too. "
+            f"Boxes that repeat another: {summary['duplicates']:,}; that fit badly: {summary['loose']:,}."
+        )
+    likely = f"Found {counted(summary['found'], 'likely object')} in {counted(summary['searched'], 'image')}."
+    if summary["kind"] == "evaluate":
+        return likely + (f" The average precision is {summary['ap50']:.1%}." if "ap50" in summary else "")
+    return f"{likely} Others may have been missed. {_named(summary) if summary['regions'] else ''}".strip()
+
+
+def _named(summary: Summary) -> str:
     regions, kind = summary["regions"], summary["kind"]
     if regions == summary["failed"]:
         return "Every region failed." if regions else "No region has an answer yet."
@@ -50,6 +64,8 @@ def next_step(summary: Summary, folder: str | None) -> str | None:
     export = f"run `reground export {folder} --out PATH`" if folder else "press Download"
     if summary["kind"] == "evaluate":
         return None
+    if "searched" in summary and not summary["regions"]:
+        return "To teach it what to look for, give a few labelled images as examples."
     if summary["regions"] == summary["failed"]:
         return f"Mend the cause, and {'run the same command again' if folder else 'resume the job'}."
     if summary["kind"] == "audit":
@@ -57,6 +73,8 @@ def next_step(summary: Summary, folder: str | None) -> str | None:
             return (
                 f"To decide the {counted(waiting, 'open suspect')}, {review}. Then {export} for the corrected dataset."
             )
+        if summary.get("found") or summary.get("loose") or summary.get("duplicates"):
+            return f"To decide the missing objects and bad boxes, {review}. Then {export} for the corrected dataset."
         if summary["decided"]:
             return f"No suspect is left open. For the corrected dataset, {export}."
         return f"To look at the most doubtful labels all the same, {review}."

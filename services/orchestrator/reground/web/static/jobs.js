@@ -108,6 +108,7 @@ export function reportScreen(id, signal) {
       save("Save the report", "report.html", () => page),
       save("Results", "results.jsonl", () => getBlob(`jobs/${id}/results`)),
       job.kind === "audit" && job.state === "done" && save("Suspects", "suspects.csv", () => getBlob(`jobs/${id}/suspects`)),
+      job.summary?.duplicates !== undefined && save("Missing objects", "missing.csv", () => getBlob(`jobs/${id}/missing`)),
       job.kind !== "evaluate" && job.done > job.failed && [
         button("Download", () => exportDialog(`web/runs/${id}`, job.name)),
         h("a.button.primary", { href: `#/review/${id}` }, "Review"),

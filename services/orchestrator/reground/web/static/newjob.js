@@ -7,7 +7,14 @@ import { button, count, errorLine, fill, form, h, select } from "./dom.js";
 import { caveatList, entry, showRefusal } from "./fields.js";
 
 const TYPING_MS = 500;
-const KINDS = { audit: "Audit: find wrong labels", label: "Label: name every region", evaluate: "Evaluate: measure accuracy" };
+const KINDS = {
+  audit: "Audit: find wrong labels",
+  "audit missing": "Audit: wrong labels, missing objects and bad boxes",
+  label: "Label: name every region",
+  "label find": "Label: find and name the objects of bare photos",
+  evaluate: "Evaluate: measure accuracy",
+  "evaluate find": "Evaluate: measure finding",
+};
 const SHOWN_CLASSES = 12;
 
 const tally = (counts) => Object.entries(counts).map(([name, number]) => `${name} (${count(number)})`);
@@ -22,7 +29,7 @@ function facts(seen) {
   return [
     h("p.strong", `${count(seen.regions, "region")} in ${count(seen.images, "image")}, format ${seen.format}`),
     splits.length > 0 && h("p", `Images by split: ${splits.join(", ")}`),
-    h("p", classes.length ? `${classCount(seen.class_count)}: ${classes.slice(0, SHOWN_CLASSES).join(", ")}${rest > 0 ? ` and ${count(rest)} more` : ""}` : "The regions have no labels."),
+    h("p", classes.length ? `${classCount(seen.class_count)}: ${classes.slice(0, SHOWN_CLASSES).join(", ")}${rest > 0 ? ` and ${count(rest)} more` : ""}` : seen.regions ? "The regions have no labels." : "The regions will be found first."),
     caveatList(seen.caveats),
     seen.problem_count > 1 && h("details", h("summary", `The first ${seen.problems.length} problems`), h("ul", seen.problems.map((line) => h("li", line)))),
     !seen.problem_count && h("p.muted", "No problems were found in its records."),
@@ -61,20 +68,24 @@ export function newJobForm(onSubmitted, signal) {
     name: entry("Name", name),
   };
 
+  // A choice is a kind of job, and perhaps an option that it switches on.
+  const chosen = () => kind.value.split(" ");
+
   function arrange() {
-    entries.examples.element.hidden = kind.value === "audit";
-    entries.precision.element.hidden = precision.disabled = kind.value !== "label";
+    entries.examples.element.hidden = chosen()[0] === "audit";
+    entries.precision.element.hidden = precision.disabled = chosen()[0] !== "label";
     entries.split.element.hidden = split.options.length < 3 && !split.value;
     examples.rows = Math.max(lines(examples.value).length, 1);
-    fill(classes.list.options[0], kind.value !== "label" ? "The dataset's own" : lines(examples.value).length ? "The examples' own" : FREE_TEXT);
+    fill(classes.list.options[0], chosen()[0] !== "label" ? "The dataset's own" : lines(examples.value).length ? "The examples' own" : FREE_TEXT);
   }
 
   const request = () => ({
-    kind: kind.value,
+    kind: chosen()[0],
+    ...(chosen()[1] && { [chosen()[1]]: true }),
     dataset: dataset.value.trim(),
     images: images.value.trim() || undefined,
     classes: classes.value(),
-    examples: kind.value === "audit" ? undefined : lines(examples.value),
+    examples: chosen()[0] === "audit" ? undefined : lines(examples.value),
     split: split.value || undefined,
     limit: limit.value ? limit.valueAsNumber : undefined,
     ...method.value(),
