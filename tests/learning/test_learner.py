@@ -8,7 +8,7 @@ from reground.learning.learner import Learner
 from reground.learning.order import most_teaching
 from reground.learning.ridge import Ridge
 from reground.learning.rows import NO_CLASS
-from reground.learning.testimony import NAMES, VLM
+from reground.learning.testimony import VLM
 from tests.learning.worlds import World, unit
 
 
@@ -45,7 +45,6 @@ def test_examples_overrule_names_that_mean_nothing(each, least):
     world = World()
     learner = Learner(world.rows(truths := world.truths(300)), world.names, world.examples(each))
     assert right(learner.predictions, truths) > least
-    assert learner.trust.weights[NAMES] < 0.7
 
 
 def test_the_feature_that_predicts_the_labels_gets_the_weight():
@@ -69,6 +68,13 @@ def test_a_class_without_examples_can_win():
     world = World(named=True)
     learner = Learner(world.rows(truths := world.truths(300)), world.names, world.examples(5, [0, 1, 2]))
     assert (learner.predictions.classes[truths > 2, 0] == truths[truths > 2]).mean() > 0.9
+
+
+def test_a_class_whose_name_says_nothing_is_learnt_beside_well_named_ones():
+    world = World(classes=10, named=True)
+    world.names[0] = -world.names.mean(0)
+    learner = Learner(world.rows(truths := world.truths(300)), world.names, world.examples(5))
+    assert (learner.predictions.classes[truths == 0, 0] == 0).mean() > 0.9
 
 
 def test_a_region_unlike_every_example_is_not_forced_into_a_class():

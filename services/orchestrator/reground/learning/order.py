@@ -7,8 +7,6 @@ from reground.learning.proof import Proof
 from reground.learning.rows import NO_CLASS
 
 CANDIDATES = 600
-# How a question's worth grows with the doubt about the region itself.
-OWN_DOUBT = 1.0
 # While a batch is being checked, one question in this many is a doubtful one.
 DOUBTFUL_EVERY = 12
 
@@ -40,7 +38,7 @@ def most_teaching(learner: Learner, rows: np.ndarray, count: int) -> list[int]:
     firsts = np.searchsorted(rows, _first_of_new_classes(learner, rows)).tolist()
     chosen: list[int] = []
     while len(chosen) < min(count, len(rows)):
-        worth = covariance**2 @ doubts / (covariance.diagonal() + noise) * doubts**OWN_DOUBT
+        worth = covariance**2 @ doubts / (covariance.diagonal() + noise) * np.sqrt(doubts)
         worth[chosen] = -1
         firsts = [place for place in firsts if place not in chosen]
         # The names may be useless, so every other question is chosen without them.

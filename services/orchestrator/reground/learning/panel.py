@@ -25,6 +25,9 @@ class Hidden:
 class Panel:
     def __init__(self, space: Space, names: np.ndarray, labels: np.ndarray, classes: int) -> None:
         self.space, self.names, self.labels, self.classes = space, names, labels.copy(), classes
+        self._misnamed = np.zeros(len(labels), np.float32)
+        for part in np.array_split(np.flatnonzero(labels != NO_CLASS), 1 + len(labels) // ROWS_AT_ONCE):
+            self._misnamed[part] = self._misnaming(part, labels[part])
         self.ridges = {feature: Ridge(vectors, labels, classes) for feature, vectors in space.vectors.items()}
 
     def hear(
@@ -58,6 +61,8 @@ class Panel:
         changed, own = np.flatnonzero(labels != self.labels), slice(len(lists.others))
         steps = [(row, self.labels[row], -1) for row in changed] + [(row, labels[row], 1) for row in changed]
         rows, moved, signs = np.array([step for step in steps if step[1] != NO_CLASS]).T
+        misnamed = self._misnaming(rows, moved)
+        self._misnamed[rows[signs > 0]] = misnamed[signs > 0]
         self.labels, self.classes, testimony = labels.copy(), classes, lists.testimony
         seen = ~hidden.labels[rows] | (hidden.groups[own, None] != hidden.groups[rows])
         joining, scores = np.unique(moved[signs > 0]), []
@@ -75,11 +80,13 @@ class Panel:
         for step, (label, sign) in enumerate(zip(moved, signs.tolist(), strict=True)):
             listed = np.nonzero(testimony.classes == label)
             testimony.support[listed] += sign * seen[listed[0], step]
+            testimony.misnamed[listed] += sign * misnamed[step] * seen[listed[0], step]
 
         same, columns = np.ones((len(lists.others), 1), np.float32), []
         for label, names, score in zip(joining, self._by_name(lists, joining), np.stack(scores, 1), strict=True):
             members = labels == label
-            arrays = same.astype(int) * label, names[:, None], 0 * same, same * int(members.sum()), score[..., None]
+            counts = same * int(members.sum()), same * self._misnamed[members].sum()
+            arrays = same.astype(int) * label, names[:, None], 0 * same, *counts, score[..., None]
             # These scores have seen every label, so they are not for a picture that hides one of this class.
             allowed = ~np.isin(hidden.groups[own], hidden.groups[members & hidden.labels])
             columns.append((Testimony(len(self.names), *arrays), allowed))
@@ -90,20 +97,32 @@ class Panel:
         testimony, distances = lists.testimony, lists.distances.copy()
         own = testimony.classes[rows] == self.labels[rows, None]
         leverage = distances[:, rows] / np.array([self.space.lengths[name][rows] for name in self.ridges]) ** 2
-        scores, support = testimony.scores.copy(), testimony.support.copy()
+        scores, support, misnamed = testimony.scores.copy(), testimony.support.copy(), testimony.misnamed.copy()
         scores[:, rows] = (scores[:, rows] - leverage[..., None] * own) / (1 - leverage[..., None])
         support[rows] -= own
+        misnamed[rows] -= own * self._misnamed[rows, None]
         distances[:, rows] /= 1 - leverage
-        return replace(lists, testimony=replace(testimony, scores=scores, support=support), distances=distances)
+        testimony = replace(testimony, scores=scores, support=support, misnamed=misnamed)
+        return replace(lists, testimony=testimony, distances=distances)
+
+    def _misnaming(self, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        logs, _ = self.space.by_name(rows, self.names, len(self.names))
+        named = labels < len(self.names)
+        return 1 - named * np.exp(logs[np.arange(len(rows)), labels * named])
+
+    def _count(self, rows: np.ndarray) -> np.ndarray:
+        """(2, 1, classes): the labels among these rows, and the misnamed ones."""
+        counts = [np.bincount(self.labels[rows], weights, self.classes) for weights in (None, self._misnamed[rows])]
+        return np.array(counts, np.float32)[:, None]
 
     def _testify(
         self, space: Space, rows: np.ndarray, held: np.ndarray, parts: list[tuple[slice, slice]]
     ) -> tuple[Testimony, np.ndarray, np.ndarray]:
         """Every witness on every class, each feature's distance, and the anchors."""
-        counts = np.bincount(self.labels[self.labels != NO_CLASS], minlength=self.classes)
-        support = np.tile(counts.astype(np.float32), (len(rows), 1))
+        counts = np.repeat(self._count(np.flatnonzero(self.labels != NO_CLASS)), len(rows), 1)
         for asking, hidden in parts:
-            support[asking] -= np.bincount(self.labels[held[hidden]], minlength=self.classes)
+            counts[:, asking] -= self._count(held[hidden])
+        support, misnamed = counts
         scores, distances = [], []
         for feature, ridge in self.ridges.items():
             vectors, unseen = space.vectors[feature][rows], self.space.vectors[feature][held]
@@ -112,7 +131,9 @@ class Panel:
             distances.append(distance * space.lengths[feature][rows] ** 2)
         classes = np.broadcast_to(np.arange(self.classes), support.shape)
         names, lifts = space.by_name(rows, self.names, self.classes + 1)
-        testimony = Testimony(len(self.names), classes, names[:, :-1], lifts[:, :-1], support, np.array(scores))
+        testimony = Testimony(
+            len(self.names), classes, names[:, :-1], lifts[:, :-1], support, misnamed, np.array(scores)
+        )
         return testimony, np.array(distances), names[:, [0, -1]].T
 
     def _by_name(self, lists: Shortlists, classes: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-PENALTY = 0.3
+PENALTY = 0.2
 
 
 class Ridge:

@@ -21,9 +21,9 @@ class Shortlists:
 
     @classmethod
     def blank(cls, named: int, features: int, regions: int, length: int) -> "Shortlists":
-        names, lifts, support = np.zeros((3, regions, length), np.float32)
+        names, lifts, support, misnamed = np.zeros((4, regions, length), np.float32)
         scores = np.zeros((features, regions, length), np.float32)
-        testimony = Testimony(named, np.zeros((regions, length), int), names, lifts, support, scores)
+        testimony = Testimony(named, np.zeros((regions, length), int), names, lifts, support, misnamed, scores)
         distances, anchors = np.zeros((features, regions), np.float32), np.zeros((2, regions), np.float32)
         return cls(testimony, distances, np.zeros(regions), anchors)
 

@@ -7,7 +7,9 @@ import numpy as np
 from reground.learning.testimony import FEATURES, NAMES, VLM, Testimony, softmax
 
 # Before any label, the names and the VLM count as they do without examples, and the features share this weight.
-FEATURES_AT_FIRST = 10.0
+FEATURES_AT_FIRST = 11.0
+# They have all of it only where the names get this share of the labels wrong.
+MISNAMED_IN_FULL = 0.7
 # The standard deviations of those first guesses.
 SPREAD_OF_NAMES, SPREAD_OF_VLM, SPREAD_OF_FEATURES = 0.5, 0.3, 4.0
 # The share of wrong labels is guessed as though this many of that many had been found wrong.
@@ -34,6 +36,9 @@ def weigh(held_out: Testimony, classes: int, corrected: int) -> Trust:
     witnesses, first = held_out.witnesses().astype(float), Trust.at_first(len(held_out.scores))
     # A label that is alone in its class says nothing about the features.
     witnesses[FEATURES, held_out.support[:, 0] == 0] = 0
+    # Until the features can be judged: the better the names do, the less the examples are expected to add.
+    misnamed = (np.sum(held_out.names.argmax(1) > 0) + 1) / (len(held_out.names) + 1)
+    first.weights[FEATURES] *= np.clip(misnamed / MISNAMED_IN_FULL, np.mean(held_out.support[:, 0] > 0), 1)
     weights, wrong = _likeliest(witnesses, held_out, first.weights, classes, corrected)
     by_words, _ = _likeliest(witnesses[: FEATURES.start], held_out, first.weights[: FEATURES.start], classes, 0, wrong)
     return Trust(weights, np.pad(by_words, (0, len(held_out.scores))), wrong)
