@@ -140,7 +140,7 @@ class Panel:
         """(classes, regions) for sorted classes, without a softmax over all the names."""
         own, named = slice(len(lists.others)), classes[classes < len(self.names)]
         logs, names = np.tile(lists.anchors[1], (len(classes), 1)), self.names[[0, *named]]
-        logits = self.space.name_logits(self.space.vectors[CONTRASTIVE][own] @ names.T, own, names).T
+        logits = self.space.name_logits(self.space.vectors[CONTRASTIVE][own, :-1] @ names.T, own, names).T
         logs[: len(named)] = logits[1:] - logits[0] + lists.anchors[0]
         return logs
 

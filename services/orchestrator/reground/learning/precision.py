@@ -16,6 +16,8 @@ import numpy as np
 RISK = 0.05
 # The mixture: error rates as shares of the tolerated one, and their weights. It sets the length of a check only.
 MIXTURE = ((0.06, 0.7), (0.25, 0.2), (0.55, 0.1))
+# A batch up to this size is mostly used up by a check that meets an error, so more is staked on meeting none.
+SMALL_BATCH, SMALL_MIXTURE = 400, ((0.01, 0.94), (0.25, 0.06))
 # No check is planned that is longer than this many times the regions that may hold one error.
 LONGEST_CHECK = 50
 
@@ -106,7 +108,8 @@ class _Test:
         if right > self.size - errors:
             return True
         null = _log_falling(errors, wrong) + _log_falling(self.size - errors, right) - _log_falling(self.size, checked)
-        rates = ((share * (1 - self.precision), weight) for share, weight in MIXTURE)
+        mixture = SMALL_MIXTURE if self.size <= SMALL_BATCH else MIXTURE
+        rates = ((share * (1 - self.precision), weight) for share, weight in mixture)
         logs = (math.log(weight) + wrong * math.log(rate) + right * math.log1p(-rate) for rate, weight in rates)
         return sum(math.exp(min(log - null, 100)) for log in logs) >= 1 / self.risk
 

@@ -8,14 +8,13 @@ from reground.learning.precision import Outcome, Tally, Verdict, checks_needed, 
 from reground.learning.rows import NO_CLASS
 
 GONE = -1
-# A batch's expected share of errors, as a part of the tolerated one, by the number of regions. In a small batch one
-# error that the check meets costs the proof, and in a large one a longer check is cheap.
-MARGINS = ((500, 5000), (0.05, 0.35))
-# Where teaching takes long, a smaller and riskier batch is better than none.
-LAST_MARGIN = 0.2
-LEAST_CONFIDENCE = 0.6
+# In a small batch one error that the check meets costs the proof, and in a large one a longer check is cheap. For the
+# two sizes: the errors that a batch is expected to hold, and its worst doubt, each against the tolerated share.
+SIZES, MARGINS, WORST_DOUBTS = (500, 5000), (0.02, 0.35), (0.6, 6)
+# Where teaching takes long, a riskier batch is better than none: the least margin, by the decisions so far.
+LATER = (48, 72, 240), (0.02, 0.1, 0.25)
 # A batch is drawn once it holds this share of the open regions. The share falls to 0 over `PATIENCE` decisions.
-WANTED_SHARE, PATIENCE = 0.85, (72, 240)
+WANTED_SHARE, PATIENCE = 0.8, (72, 240)
 FEWEST_DECISIONS = 24
 
 
@@ -121,9 +120,9 @@ class Proof:
         wanted = len(rows) * np.interp(since, PATIENCE, (WANTED_SHARE, 0))
         rows = rows[np.argsort(-confidence[rows], kind="stable")]
         expected = np.cumsum(1 - confidence[rows]) / np.arange(1, len(rows) + 1)
-        margin = max(np.interp(len(rows), *MARGINS), np.interp(since, PATIENCE, (0, LAST_MARGIN)))
-        allowed = (1 - self._precision) * margin * 0.7**failures
-        rows = rows[(expected <= allowed) & (confidence[rows] >= LEAST_CONFIDENCE)]
+        margin = max(np.interp(len(rows), SIZES, MARGINS), np.interp(since, *LATER)) * 0.7**failures
+        worst, tolerated = max(np.interp(len(rows), SIZES, WORST_DOUBTS), 6 * margin), 1 - self._precision
+        rows = rows[(expected <= margin * tolerated) & (1 - confidence[rows] <= worst * tolerated)]
         if len(rows) <= max(wanted, 1.5 * checks_needed(len(rows), self._precision, failures)):
             return None
         rows = random.permutation(rows)

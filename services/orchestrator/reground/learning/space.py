@@ -8,6 +8,8 @@ import numpy as np
 from reground.learning.rows import NO_CLASS, Beliefs, Rows
 from reground_core.encoders.protocol import CONTRASTIVE
 
+# It lets many labels fit how common each class is, and is too small for one label to claim every region.
+INTERCEPT = 0.15
 # One verdict of the VLM moves a class by at most this many nats.
 LARGEST_LIFT = 12.0
 
@@ -15,7 +17,7 @@ LARGEST_LIFT = 12.0
 @dataclass(frozen=True)
 class Space:
     vectors: dict[str, np.ndarray]
-    """By feature: centred, and of length 1 again."""
+    """By feature: centred, of length 1 again, and with `INTERCEPT` appended."""
     lengths: dict[str, np.ndarray]
     """Their lengths after centring. A region from another world lies far from the centre."""
     centres: Mapping[str, np.ndarray]
@@ -25,13 +27,14 @@ class Space:
     def of(cls, parts: Sequence[Rows], centres: Mapping[str, np.ndarray] | None = None) -> "Space":
         vectors, lengths, found = {}, {}, {}
         for feature in centres or parts[0].vectors:
-            joined = np.concatenate([part.vectors[feature] for part in parts], dtype=np.float32)
+            arrays = [part.vectors[feature] for part in parts]
+            vectors[feature] = np.full((sum(map(len, arrays)), arrays[0].shape[1] + 1), INTERCEPT, np.float32)
+            joined = np.concatenate(arrays, out=vectors[feature][:, :-1])
             # The mean is shrunk a little, so that a lone example does not vanish.
             found[feature] = centres[feature] if centres else joined.sum(0) / np.float32(len(joined) + 0.5)
             joined -= found[feature]
             lengths[feature] = np.sqrt(np.einsum("nd,nd->n", joined, joined)) + np.float32(1e-6)
             joined /= lengths[feature][:, None]
-            vectors[feature] = joined
         classes = np.concatenate([part.beliefs.classes for part in parts])
         probabilities = np.concatenate([part.beliefs.probabilities for part in parts])
         return cls(vectors, lengths, found, Beliefs(classes, probabilities))
@@ -42,7 +45,7 @@ class Space:
         The classes after the last name were made in review. Each is given what the true name gets on average.
         """
         logs, lifts = np.zeros((2, len(rows), classes), np.float32)
-        logits = self.name_logits(self.vectors[CONTRASTIVE][rows] @ names.T, rows, names)
+        logits = self.name_logits(self.vectors[CONTRASTIVE][rows, :-1] @ names.T, rows, names)
         logits -= logits.max(1, keepdims=True)
         logits -= np.log(np.exp(logits).sum(1, keepdims=True))
         logs[:, : len(names)] = logits
