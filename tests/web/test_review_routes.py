@@ -20,6 +20,7 @@ from reground.runs.source import Source
 from reground.web.apps import review_app
 from reground.web.closeups import OUTLINE, close_up, region_jpeg
 from reground.web.dealing import HOLD_SECONDS
+from reground.web.messages import PictureRequest
 from reground.web.review import Review
 from reground_core.regions import Region, resolve
 from tests import fakes
@@ -240,7 +241,7 @@ def test_a_photo_is_decoded_once_for_its_regions(audited, monkeypatch):
     ids = [card["id"] for card in ann.cards().values() if card["image"] == "2.png"]
     monkeypatch.setattr(Source, "read", lambda source, entry: reads.append(entry.name) or read(source, entry))
     with ThreadPoolExecutor(4) as pool:
-        pictures = list(pool.map(lambda id: region_jpeg(ann.review.cards, id, False), ids))
+        pictures = list(pool.map(lambda id: region_jpeg(ann.review.cards, id, PictureRequest()), ids))
     assert (len(set(pictures)), reads) == (4, ["2.png"])
 
 

@@ -19,7 +19,8 @@ from reground_core.datasets.base import Corners
 
 LOG = "reviews.jsonl"
 TAIL_BYTES = 4096
-Action = Literal["accept", "change", "remove", "skip", "undo"]
+Action = Literal["accept", "change", "remove", "skip", "move", "add", "erase", "undo"]
+OF_BOXES = ("move", "add", "erase")
 
 
 class Whereabouts(BaseModel):
@@ -38,7 +39,10 @@ class Whereabouts(BaseModel):
 
 
 class Decision(BaseModel):
-    """`accept` takes the model's label, `change` any other, and `remove` says that the region is not an object."""
+    """`accept` takes the model's label, `change` any other, and `remove` says that the region is not an object.
+
+    `move` gives a region another box, `add` draws a box that the dataset lacks, and `erase` takes a drawn box away.
+    """
 
     id: str = Field(default_factory=lambda: uuid.uuid4().hex[:16])
     image: str
@@ -46,10 +50,19 @@ class Decision(BaseModel):
     action: Action
     label: str | None = Field(None, description="The label that the person stands by")
     description: str | None = Field(None, description="Of the class, where several have that name")
+    to_xyxy: Corners = Field((0, 0, 0, 0), description="The new box of a `move` or an `add`")
+    beside: list[str] = Field(default_factory=list, description="The geometry of each region that overlapped it")
     author: str = ""
     time: float = Field(default_factory=time.time)
-    based_on: str | None = Field(None, description="The decision that stood for the region, or that an undo takes back")
+    based_on: str | None = Field(None, description="The decision that stood for the region, or that is taken back")
     region: Whereabouts = Field(default_factory=Whereabouts)
+
+    @property
+    def said(self) -> str:
+        """In words, for a message."""
+        if self.action in OF_BOXES:
+            return "another box" if self.action == "move" else f"a new box for {self.label!r}"
+        return repr(self.label) if self.label else "not an object"
 
 
 def default_author() -> str:

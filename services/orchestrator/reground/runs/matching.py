@@ -11,6 +11,7 @@ from reground.runs.contents import Contents
 from reground.runs.decisions import Decision, Whereabouts
 from reground.runs.geometry import overlaps
 from reground.runs.snapshot import Snapshot
+from reground_core.datasets.base import Corners
 from reground_core.encoders.likeness import likeness, same_picture
 from reground_core.errors import InputError
 from reground_core.vocabulary import plain
@@ -19,6 +20,16 @@ from reground_core.vocabulary import plain
 SAME_BOX, MARGIN = 0.65, 0.15
 LARGEST_GROWTH = 1.6
 NEIGHBOURLY, NEIGHBOURS = 0.3, 16
+# Formats round a box by less than so many pixels.
+ROUNDING = 1.5
+UNREAD = "unread"
+"""Stands for the content of an image without regions, which a run does not read."""
+
+Origin = tuple[int, str, str]
+
+
+def lies_at(boxes_xyxy: np.ndarray | Corners, box_xyxy: Corners) -> np.ndarray:
+    return np.abs(np.subtract(boxes_xyxy, box_xyxy)).max(-1) <= ROUNDING
 
 
 def whereabouts(contents: Contents, row: int, size_wh: tuple[int, int] | None, looks: int | None) -> Whereabouts:
@@ -48,14 +59,68 @@ class Matcher:
         self._snapshot, self._contents = snapshot, snapshot.contents
         self._geometries: dict[int, dict[str, list[int]]] = {}
         self._appearances: dict[int, tuple[tuple[int, int] | None, int | None]] = {}
+        self._homes: dict[Origin, int] = {}
+        """The rows of regions whose move the dataset has taken over."""
+        self._homeless: dict[int, list[Decision]] = defaultdict(list)
 
     def describe(self, row: int) -> Whereabouts:
         return whereabouts(self._contents, row, *self._appearance(int(self._contents.image_of[row])))
 
+    def describe_image(self, image: int) -> Whereabouts:
+        (size_wh, looks), picture = self._appearance(image), self._contents.images[image].picture
+        copies = len(self._contents.by_picture[picture]) if picture else 1
+        return Whereabouts(picture=picture or UNREAD, likeness=looks, size_wh=size_wh, copies=copies)
+
+    def scaled(self, decision: Decision, image: int, box_xyxy: Corners) -> Corners:
+        """A box of the picture as it was then, in today's pixels."""
+        (x, y), (x1, y1, x2, y2) = self._scale(decision.region, image), box_xyxy
+        return x1 * x, y1 * y, x2 * x, y2 * y
+
+    def newcomers(self, decision: Decision, image: int) -> list[int]:
+        """The dataset's own regions that overlap the decision's new box, and did not when it was made."""
+        contents, rows = self._contents, self._contents.rows(image)
+        shared = overlaps(contents.boxes_xyxy[rows.start : rows.stop], self.scaled(decision, image, decision.to_xyxy))
+        near = (rows[place] for place in np.flatnonzero(shared > NEIGHBOURLY))
+        known = {decision.region.geometry, *decision.beside}
+        return [row for row in near if contents.geometries[row] not in known and row not in contents.scores]
+
+    def holds(self, drawn: Decision, image: int) -> bool:
+        """Whether the dataset now has a drawn box, if only roughly."""
+        boxes_xyxy = self._contents.boxes_xyxy[self.newcomers(drawn, image)]
+        return bool((overlaps(boxes_xyxy, self.scaled(drawn, image, drawn.to_xyxy)) >= SAME_BOX).any())
+
+    def follow(self, move: Decision) -> set[str]:
+        """If the dataset has made this move, decisions go with it. It returns the geometries that they were about."""
+        if (image := self.image(move)) is None:
+            return set()
+        target = self.scaled(move, image, move.to_xyxy)
+        there = [row for row in self.newcomers(move, image) if lies_at(self._contents.boxes_xyxy[row], target)]
+        if len(there) != 1:
+            self._homeless[image].append(move)
+            return set()
+        # Earlier moves may have brought the region to where this one found it.
+        steps = [move]
+        for earlier in reversed(self._homeless[image]):
+            start = self.scaled(steps[-1], image, steps[-1].region.box_xyxy)
+            is_step = steps[-1].region.geometry not in (earlier.region.geometry, *earlier.beside)
+            steps += [earlier] if is_step and lies_at(self.scaled(earlier, image, earlier.to_xyxy), start) else []
+        self._homes |= {_origin(step, image): there[0] for step in steps}
+        return {step.region.geometry for step in steps}
+
+    def is_gone(self, decision: Decision) -> bool:
+        """Of a decision that fits no region: whether its image is there, with nothing new in the region's place."""
+        was = decision.region
+        place = decision.model_copy(update={"to_xyxy": was.box_xyxy, "beside": [key for key, _ in was.neighbours]})
+        if (image := self.image(decision)) is None or self.newcomers(place, image):
+            return False
+        return len(self._by_geometry(image).get(was.geometry, ())) < max(len(was.twins), 1)
+
     def find(self, decision: Decision) -> int | None:
-        if (image := self._image(decision)) is None:
+        if (image := self.image(decision)) is None:
             return None
         was, contents = decision.region, self._contents
+        if self._homes and (home := self._homes.get(_origin(decision, image))) is not None:
+            return home
         if not was.geometry:
             # A migrated decision knows its region by id, area and, if it was resolved, box.
             for row in contents.rows(image):
@@ -67,7 +132,7 @@ class Matcher:
             return rows[0] if len(rows) == 1 and not was.twins else self._twin(decision, rows)
         return None if was.twins else self._moved(was, image)
 
-    def _image(self, decision: Decision) -> int | None:
+    def image(self, decision: Decision) -> int | None:
         was, contents = decision.region, self._contents
         namesake, copies = contents.by_name.get(decision.image), contents.by_picture.get(was.picture, [])
         if namesake is not None and (not was.picture or contents.images[namesake].picture == was.picture):
@@ -87,6 +152,9 @@ class Matcher:
     def _twin(self, decision: Decision, rows: list[int]) -> int | None:
         """Among regions of one geometry: by id while the ids are as they were, and otherwise by label."""
         contents, was = self._contents, decision.region
+        if decision.action == "remove" and len(rows) < len(was.twins):
+            # The one that is left may have taken over the id of the one that was removed.
+            return None
         ids, labels = [str(contents.ids[row]) for row in rows], {plain(was.given or ""), plain(decision.label or "-")}
         fitting = [row for row in rows if plain(contents.given_name(row) or "") in labels]
         known = set(map(str, was.twins or [decision.region_id]))
@@ -145,3 +213,8 @@ class Matcher:
         for index, image in enumerate(self._contents.images):
             stems[PurePosixPath(image.name).stem].append(index)
         return stems
+
+
+def _origin(decision: Decision, image: int) -> Origin:
+    was = decision.region
+    return image, was.geometry, str(decision.region_id) if was.twins or not was.geometry else ""

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from reground.runs.boxes import Boxes, DrawnBox
 from reground.runs.contents import NONE
-from reground.runs.decisions import LOG, Action, Decision, DecisionLog, Whereabouts
+from reground.runs.decisions import LOG, OF_BOXES, Action, Decision, DecisionLog, Whereabouts
 from reground.runs.events import UNLABELLED, Event, Events
 from reground.runs.matching import Matcher
 from reground.runs.snapshot import Snapshot
+from reground_core.datasets.base import Corners
 from reground_core.errors import InputError, explain
 from reground_core.vocabulary import Category, plain
 
@@ -31,8 +33,7 @@ class ConflictError(InputError):
     status = 409
 
     def __init__(self, row: int, standing: Decision) -> None:
-        said = repr(standing.label) if standing.label else "not an object"
-        super().__init__(f"{standing.author or 'somebody'} has decided this region meanwhile: {said}")
+        super().__init__(f"{standing.author or 'somebody'} has decided this region meanwhile: {standing.said}")
         self.row, self.standing = row, standing
 
 
@@ -54,14 +55,16 @@ class Choice:
     label: int | str | Category | None = None
     """A place in `Reviews.classes`, a name or a class. One that is not among them becomes a class."""
     based_on: str | None = ANY
-    """The id of the decision that the person saw standing, or None if they saw none."""
+    """The id of the decision that the person saw standing, or None if they saw none. To `erase`, of the drawn box."""
     id: str | None = None
     """With an id of its own, a choice may be sent twice."""
+    to_xyxy: Sequence[float] | None = None
+    """The new box of a `move` or an `add`. What is added belongs to `Reviews.seen_image`."""
 
 
 class Reviews:
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._matcher, self._lock = snapshot, Matcher(snapshot), threading.RLock()
+        self._snapshot, self._lock = snapshot, threading.RLock()
         vocabulary = snapshot.settings.vocabulary
         self.classes: list[Category] = []
         """The run's classes, and then those that decisions have added."""
@@ -76,7 +79,21 @@ class Reviews:
         with self._lock:
             if self._log.was_edited():
                 self._open_log()
-            self._apply(self.events.read(), self.labels)
+            known = len(self.events)
+            if self.events.read() < known:
+                self._replay()
+            else:
+                self._apply(self.events.briefly[known:], self.labels, self.boxes)
+
+    @property
+    def moves(self) -> dict[int, Corners]:
+        """By row, the new boxes that the dataset does not have yet."""
+        return self.boxes.moves
+
+    @property
+    def drawn(self) -> list[DrawnBox]:
+        """The drawn boxes that the dataset does not have yet."""
+        return self.boxes.drawn
 
     def standing(self, row: int) -> Decision | None:
         """The region's last decision. A skip displaces no label, and a label that the dataset has changed wins."""
@@ -96,9 +113,16 @@ class Reviews:
         image = contents.images[contents.image_of[row]].name
         return SeenRegion(image=image, region_id=contents.ids[row], region=self._matcher.describe(row))
 
-    def row_of(self, decision: Decision) -> int | None:
-        """Of a saved decision; None if it fits no region."""
-        return self.events.by_id[decision.id].row
+    def seen_image(self, image: int) -> SeenRegion:
+        """For a box that is drawn on it."""
+        name = self._snapshot.contents.images[image].name
+        return SeenRegion(image=name, region_id="", region=self._matcher.describe_image(image))
+
+    def fits(self, decision: Decision) -> bool:
+        """Whether a saved decision has found its region, or a drawn box its image."""
+        if decision.action in ("add", "erase"):
+            return self._matcher.image(decision) is not None
+        return self.events.by_id[decision.id].row is not None
 
     def place_of(self, name: str, description: str | None = None) -> int | None:
         """In `classes`. The description tells apart classes of one name."""
@@ -151,20 +175,21 @@ class Reviews:
         with self._lock:
             unmatched = (event for event in self._unmatched if event.id not in self._undone)
             events = [event for event in (*unmatched, *self._overruled.values()) if event.action != "skip"]
-            self._strays = {event: self._strays.get(event) or self.events.decision(event) for event in sorted(events)}
+            self._strays = {event: self._strays.get(event) or self._stray(event) for event in sorted(events)}
             last = {
-                (made.image, str(made.region_id), made.region.geometry) if event.row is None else event.row: event
-                for event, made in self._strays.items()
+                (made.image, str(made.region_id), made.region.geometry) if event.row is None else event.row: (made, why)
+                for event, (made, why) in self._strays.items()
             }
-            return [(self._strays[event], self._why_stranded(event)) for event in last.values()]
+            return [*(pair for pair in last.values() if pair[1]), *self.boxes.stranded]
 
     def problems(self) -> list[str]:
         lines = [
             f"line {number} of {LOG} is not a decision, and is left out" for number in self._log.bookmark.unreadable
         ]
         for made, reason in self.stranded():
-            said = repr(made.label) if made.label else "not an object"
-            lines.append(f"{made.image}, region {made.region_id}: the decision {said} is not applied, since {reason}")
+            place = made.image if made.action == "add" else f"{made.image}, region {made.region_id}"
+            what = made.said if made.action in OF_BOXES else f"the decision {made.said}"
+            lines.append(f"{place}: {what} is not applied, since {reason}")
         return lines
 
     def describe(self, row: int) -> dict[str, Any] | None:
@@ -181,20 +206,30 @@ class Reviews:
             "author": made.author,
         }
 
-    def _why_stranded(self, event: Event) -> str:
-        given = self._snapshot.contents.given_name
-        return "it fits no region" if event.row is None else f"the dataset now says {given(event.row)!r}"
+    def _stray(self, event: Event) -> tuple[Decision, str]:
+        """There is no reason to give for a region that was to be removed, and is gone."""
+        made = self.events.decision(event)
+        if event.row is not None:
+            return made, f"the dataset now says {self._snapshot.contents.given_name(event.row)!r}"
+        return made, "" if made.action == "remove" and self._matcher.is_gone(made) else "it fits no region"
 
     def _open_log(self) -> None:
+        self._matcher = Matcher(self._snapshot)
+        self.events = Events(self._snapshot, self._log, self._matcher)
+        self._replay()
+
+    def _replay(self) -> None:
+        def place_of(made: Decision) -> int:
+            return self._label(made.action, made.label, made.description)
+
         self._undone: set[str | None] = set()
         self._history: dict[int, list[Event]] = {}
         self._unmatched: list[Event] = []
         self._overruled: dict[int, Event] = {}
-        self._strays: dict[Event, Decision] = {}
-        events, labels = Events(self._snapshot, self._log, self._matcher), np.full(len(self._snapshot), NONE)
-        self._apply(events.briefly, labels)
-        self.events = events
-        """The whole log, each line with its region's row, or None if it fits none."""
+        self._strays: dict[Event, tuple[Decision, str]] = {}
+        labels, boxes = np.full(len(self._snapshot), NONE), Boxes(self._snapshot, self.events, self._matcher, place_of)
+        self._apply(self.events.briefly, labels, boxes)
+        self.boxes = boxes
         self.labels = labels
         """For each region a place in `classes`, NONE, SKIPPED or REMOVED."""
 
@@ -213,7 +248,7 @@ class Reviews:
         if choice.id in self.events.by_id:
             return self.events.decision(self.events.by_id[choice.id])
         seen, row = (choice.region, None) if isinstance(choice.region, SeenRegion) else (None, choice.region)
-        label = self._category(choice.label, row) if choice.action in ("accept", "change") else None
+        label = self._category(choice.label, row) if choice.action in ("accept", "change", "add") else None
         made = Decision(
             **({"id": choice.id} if choice.id else {}),
             **dict(seen or self.seen(row)),
@@ -222,13 +257,37 @@ class Reviews:
             description=label.description if label and len(self._named.get(plain(label.name), ())) > 1 else None,
             author=author,
         )
-        row = self._matcher.find(made) if row is None else row
-        if row is not None and (standing := self.standing(row)):
+        if made.action == "erase":
+            return made.model_copy(update={"based_on": choice.based_on})
+        if made.action in OF_BOXES:
+            self._give_box(made, choice.to_xyxy)
+        if made.action == "add" or (row := self._matcher.find(made) if row is None else row) is None:
+            return made
+        if made.action == "move":
+            if (moved := self.boxes.last_moves.get(row)) and choice.based_on not in (ANY, moved.id):
+                raise ConflictError(row, moved)
+            made.based_on = moved.id if moved else None
+        elif standing := self.standing(row):
             agrees = (standing.label, standing.description) == (made.label, made.description)
             if not (agrees or choice.based_on in (ANY, standing.id) or "skip" in (standing.action, made.action)):
                 raise ConflictError(row, standing)
             made.based_on = standing.id
         return made
+
+    def _give_box(self, made: Decision, box_xyxy: Sequence[float] | None) -> None:
+        if not (size_wh := made.region.size_wh):
+            raise InputError(f"the image {made.image} cannot be read, so no box can be placed on it")
+        try:
+            x1, y1, x2, y2 = np.clip(np.array(box_xyxy, float), 0, size_wh * 2).round(2).tolist()
+        except (ValueError, TypeError):
+            raise InputError("a box is four numbers: x1, y1, x2 and y2") from None
+        if not (x2 - x1 >= 1 and y2 - y1 >= 1):
+            raise InputError(
+                f"a box is x1, y1, x2 and y2, and must cover a pixel of the {size_wh[0]}x{size_wh[1]} image"
+            )
+        made.to_xyxy = x1, y1, x2, y2
+        if (image := self._matcher.image(made)) is not None:
+            made.beside = [self._snapshot.contents.geometries[row] for row in self._matcher.newcomers(made, image)]
 
     def _category(self, label: int | str | Category | None, row: int | None) -> Category:
         if label is None:
@@ -250,9 +309,12 @@ class Reviews:
             raise InputError(f"several classes are named {category.name!r}: choose one by its number")
         return self.classes[places[0]] if places else category
 
-    def _apply(self, events: Sequence[Event], labels: np.ndarray) -> None:
+    def _apply(self, events: Sequence[Event], labels: np.ndarray, boxes: Boxes) -> None:
         label = cache(self._label)
         for event in events:
+            if event.action in OF_BOXES:
+                boxes.take(event)
+                continue
             if event.action == "undo":
                 self._undone.add(event.undoes)
             else:
@@ -263,6 +325,8 @@ class Reviews:
             if (last := self._last(row) if event.action in ("undo", "skip") else event) and last.overruled:
                 self._overruled[row], last = last, None
             labels[row] = label(last.action, last.label, last.description) if last else NONE
+        if events:
+            boxes.settle(self._undone)
 
     def _label(self, action: Action, name: str | None, description: str | None) -> int:
         if name is None:

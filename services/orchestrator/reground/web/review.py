@@ -12,7 +12,7 @@ from reground.runs.contents import NONE
 from reground.runs.index import STATUSES
 from reground.runs.reviews import REMOVED, SKIPPED, ConflictError
 from reground.runs.settings import short_hash
-from reground.web.cards import Cards, shown_decision
+from reground.web.cards import FLAGS, Cards, shown_decision
 from reground.web.dealing import Dealer, Hand
 from reground.web.messages import Act, PageRequest
 from reground_core.errors import InputError, RegroundError
@@ -62,12 +62,14 @@ class Review:
 
     def about(self) -> dict[str, Any]:
         """A page asks again when `version` changes."""
-        settings = self.cards.state.snapshot.settings
+        snapshot = self.cards.state.snapshot
+        settings, images = snapshot.settings, snapshot.contents.images
         categories = settings.vocabulary.categories if settings.vocabulary else ()
         return {
             "key": self.key,
             "version": settings.questions,
             "title": f"{'Audit of' if settings.kind == 'audit' else 'Labels for'} {self.run.address.path.name}",
+            "first_image": images[0].name if images else "",
             "classes": [category.model_dump(include={"name", "description"}) for category in categories],
         }
 
@@ -105,9 +107,14 @@ class Review:
         for sent, outcome in zip(act.decisions, outcomes, strict=True):
             if isinstance(outcome, ConflictError):
                 conflicts[sent.id] = shown_decision(outcome.standing)
-            elif reviews.row_of(outcome) is None:
+            elif not reviews.fits(outcome):
                 stranded.append(sent.id)
         return {"conflicts": conflicts, "stranded": stranded}
+
+    def boxes(self, image: str) -> dict[str, Any]:
+        cards = self.cards
+        cards.state.reviews.catch_up()
+        return cards.boxes(cards.image(image))
 
     def leave(self, viewer: str) -> None:
         self._dealer.release(viewer)
@@ -136,6 +143,7 @@ class Review:
             "decided": int(((labels >= 0) | (labels == REMOVED)).sum()),
             "skipped": int((labels == SKIPPED).sum()),
             "unanswered": int((~state.snapshot.answered & (labels == NONE)).sum()),
+            "flagged": {flag: int((labels[cards.flagged(flag)] == NONE).sum()) for flag in FLAGS},
             "proof": figures.get("proof"),
             "warning": figures.get("warning"),
             "trouble": self._trouble or trouble,
@@ -159,6 +167,8 @@ def _matching(cards: Cards, wanted: PageRequest) -> np.ndarray:
         )
     if wanted.answer == "differs":
         rows = rows[((snapshot.given != answers.label) & (answers.label != NONE))[rows]]
+    elif wanted.answer in FLAGS:
+        rows = rows[np.isin(rows, cards.flagged(wanted.answer))]
     elif wanted.answer != "any":
         rows = rows[answers.status[rows] == STATUSES.index(wanted.answer)]
     if wanted.category:

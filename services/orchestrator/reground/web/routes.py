@@ -5,10 +5,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends, Query, Response
 
-from reground.web.closeups import region_jpeg
-from reground.web.messages import Act, PageRequest, Token
+from reground.web.closeups import photo_jpeg, region_jpeg
+from reground.web.messages import Act, PageRequest, PictureRequest, Token
 from reground.web.review import Review
 from reground_core.errors import UnavailableError
 
@@ -25,6 +25,9 @@ def review_router(find: Callable[[str], Review], author: str | None = None) -> A
     def found(id: str) -> Review:
         return find(id)
 
+    async def painted(paint: Callable[[], bytes]) -> Response:
+        return Response(await asyncio.wrap_future(painters.submit(paint)), media_type="image/jpeg")
+
     @routes.get("")
     def about(review: Annotated[Review, Depends(found)]) -> dict[str, Any]:
         return review.about() | {"author": author}
@@ -33,10 +36,24 @@ def review_router(find: Callable[[str], Review], author: str | None = None) -> A
     def regions(review: Annotated[Review, Depends(found)], wanted: PageRequest) -> dict[str, Any]:
         return review.page(wanted)
 
+    @routes.get("/regions/{region}")
+    def card(review: Annotated[Review, Depends(found)], region: Token) -> dict[str, Any]:
+        cards = review.cards
+        return cards.card(cards.find(region))
+
+    @routes.get("/boxes")
+    def boxes(review: Annotated[Review, Depends(found)], image: str) -> dict[str, Any]:
+        return review.boxes(image)
+
     @routes.get("/pictures/{region}")
-    async def picture(review: Annotated[Review, Depends(found)], region: Token, whole: bool = False) -> Response:
-        jpeg = await asyncio.wrap_future(painters.submit(lambda: region_jpeg(review.cards, region, whole)))
-        return Response(jpeg, media_type="image/jpeg")
+    async def picture(
+        review: Annotated[Review, Depends(found)], region: Token, wanted: Annotated[PictureRequest, Query()]
+    ) -> Response:
+        return await painted(lambda: region_jpeg(review.cards, region, wanted))
+
+    @routes.get("/photo")
+    async def photo(review: Annotated[Review, Depends(found)], image: str) -> Response:
+        return await painted(lambda: photo_jpeg(review.cards, image))
 
     @routes.post("/decisions")
     def save(review: Annotated[Review, Depends(found)], act: Act) -> dict[str, Any]:

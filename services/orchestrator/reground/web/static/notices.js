@@ -3,6 +3,7 @@
 import { place, said } from "./cards.js";
 import { button, count, fill, h } from "./dom.js";
 
+const FLAGS = { found: "found region", loose: "loose fit", duplicate: "duplicate" };
 const sentence = (text) => text[0].toUpperCase() + text.slice(1).replace(/[.]?$/, ".");
 
 /** Fill it only when its content changes, so that a button does not vanish under a click, nor a screen reader repeat. */
@@ -12,7 +13,7 @@ export function fillIfChanged(element, state, content) {
   return element;
 }
 
-export function createNotices(session, pictures, { lookAgain, exportNow }) {
+export function createNotices(session, pictures, { lookAgain, exportNow, filterBy }) {
   const { outbox } = session;
   const [bar, tally, saved] = [h("progress", { "aria-label": "Reviewed" }), h("span.tally"), h("span.saved.muted")];
   const company = h("span.company.muted", { title: "They are reviewing too, and get other regions" });
@@ -60,14 +61,15 @@ export function createNotices(session, pictures, { lookAgain, exportNow }) {
     fillIfChanged(outage, text, () => text && [h("span", text), button("Try now", () => (outbox.flush(), lookAgain()))]);
     fillIfChanged(held, outbox.held(), () => outbox.held().map(heldRow));
     if (!standing) return;
-    const { total, decided, skipped, unanswered, others, warning, trouble, problem_count } = standing;
+    const { total, decided, skipped, unanswered, others, warning, trouble, problem_count, flagged } = standing;
     Object.assign(bar, { max: total || 1, value: decided });
     fill(tally, `${count(decided)} of ${count(total)} decided`, skipped > 0 && `, ${count(skipped)} skipped`);
     fill(company, others.length > 0 && ["with ", h("bdi", others.join(", "))]);
     showProof(standing.proof);
-    fillIfChanged(notes, [warning, trouble, unanswered], () => [
+    fillIfChanged(notes, [warning, trouble, unanswered, flagged], () => [
       [warning, trouble].map((line) => line && h("p.warning", sentence(line))),
       unanswered > 0 && h("p.muted", `No answer yet for ${count(unanswered, "region")}. They appear here as the run reaches them; if it has ended, run its command again.`),
+      Object.values(flagged).some(Boolean) && h("p.flags", "To look at: ", Object.entries(FLAGS).map(([name, noun]) => flagged[name] > 0 && button(count(flagged[name], noun), () => filterBy(name), { class: "quiet" }))),
     ]);
     problems.hidden = !problem_count;
     fill(problemCount, `${count(problem_count, "problem")} with the dataset or with earlier decisions`);

@@ -14,6 +14,7 @@ export function createOutbox(base, runKey, signal, onChange, onSaved) {
   // An act with `standing` met somebody else's decision, and one with `refusal` was refused. Both wait for the user.
   const acts = stored.map((key) => JSON.parse(localStorage[key]));
   const isHeld = (act) => Boolean(act.standing || act.refusal);
+  const subject = ({ region, action }) => `${region.id} ${action === "move" ? "box" : "label"}`;
   let sending, retry, clock = 0;
 
   function store(act) {
@@ -33,8 +34,8 @@ export function createOutbox(base, runKey, signal, onChange, onSaved) {
 
   function settle(act, outcome) {
     // Only the user's last word on a region is worth a question.
-    const regions = act.decisions.map(({ region }) => region.id);
-    for (const held of outbox.held()) if (held.standing && regions.includes(held.decisions[0].region.id)) forget(held);
+    const subjects = act.decisions.map(subject);
+    for (const held of outbox.held()) if (held.standing && subjects.includes(subject(held.decisions[0]))) forget(held);
     for (const decision of act.decisions) {
       const standing = outcome.conflicts[decision.id];
       if (standing) store({ author: act.author, decisions: [decision], undo: [], standing });
@@ -75,6 +76,8 @@ export function createOutbox(base, runKey, signal, onChange, onSaved) {
   const outbox = {
     error: null,
     storageFull: false,
+    /** It grows with each act. */
+    edition: 0,
     waiting: () => acts.filter((act) => !isHeld(act)),
     held: () => acts.filter(isHeld),
     /** How many decisions the run does not have yet. */
@@ -84,6 +87,7 @@ export function createOutbox(base, runKey, signal, onChange, onSaved) {
       return (sending ??= send().finally(() => (sending = null)));
     },
     put(act) {
+      outbox.edition++;
       store({ decisions: [], undo: [], ...act });
       onChange();
       outbox.flush();

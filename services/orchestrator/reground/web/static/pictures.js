@@ -5,6 +5,13 @@ import { fill, h, showBlob } from "./dom.js";
 
 const [AT_ONCE, GIVE_UP_SECONDS, KEPT, REFUSAL_MS] = [3, 30, 200, 10_000];
 
+/** A picture shows the region's new box, if it has one, and otherwise any box that it is compared with. */
+export function pathOf({ id, move, better, repeats }, whole) {
+  const [name, box] = move ? ["moved", move.to_xyxy] : ["other", better ?? repeats?.box_xyxy ?? []];
+  const query = new URLSearchParams([...box.map((value) => [name, value]), ...(whole ? [["whole", true]] : [])]);
+  return query.size ? `${id}?${query}` : id;
+}
+
 export function createPictures(base, signal) {
   /** By path, the most recently wanted last. Each has its `blob` or `error`, and the `views` that wait for it. */
   const pictures = new Map();
@@ -50,7 +57,7 @@ export function createPictures(base, signal) {
     prefer(regions) {
       queue = [];
       const grouped = [...Map.groupBy(regions, (region) => region.image).values()].flat();
-      for (const { id } of [...regions.slice(0, AT_ONCE), ...grouped]) want(id);
+      for (const region of [...regions.slice(0, AT_ONCE), ...grouped]) want(pathOf(region));
     },
     /** Ask again for those that failed and are on the screen. */
     retry() {
@@ -64,7 +71,7 @@ export function createPictures(base, signal) {
     /** An element that gets the picture, or the reason why there is none, and then fires "shown". */
     view(region, { whole = false, first = false } = {}) {
       const view = h("div.picture", { "data-alt": `Region ${region.region_id} of ${region.image}` });
-      const picture = want(region.id + (whole ? "?whole=true" : ""), first);
+      const picture = want(pathOf(region, whole), first);
       if (!picture.blob) picture.views.push(view);
       if (picture.blob || picture.error) paint(picture, view);
       return view;

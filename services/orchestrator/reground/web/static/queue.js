@@ -7,29 +7,28 @@ const [AHEAD, SETTLED] = [8, 2];
 
 /** `onChange(arrived)` follows each reply; `arrived` tells that a region was chosen without the user's doing. */
 export function createQueue(session, filters, onChange) {
-  let edition = 0, asking = false, due = null, furthest = 0;
+  let asking = false, due = null, furthest = 0;
 
   async function ask(redeal) {
-    const [began, start, regions] = [edition, queue.start, queue.regions];
+    const [began, start, regions] = [session.outbox.edition, queue.start, queue.regions];
     const size = start + PAGE + AHEAD;
     const fixed = Math.min(redeal ? Math.max(furthest + 1 + SETTLED, start) : Infinity, regions.length);
     const kept = regions.slice(start, Math.min(fixed, size));
-    const unsaved = new Set(session.outbox.waiting().flatMap((act) => act.decisions.map(({ region }) => region.id)));
     const elsewhere = [...regions.slice(0, start), ...regions.slice(size, fixed)];
     const passed = elsewhere.filter((region) => !region.decision || filters.show !== "open").map(({ id }) => id);
     const busy = session.outbox.waiting().length > 0;
-    const reply = await session.ask({ ...filters, kept: kept.map(({ id }) => id), passed: [...passed, ...unsaved], count: Math.max(size - fixed, 0) });
+    const reply = await session.ask({ ...filters, kept: kept.map(({ id }) => id), passed: [...passed, ...session.unsaved()], count: Math.max(size - fixed, 0) });
     if (!reply) return;
 
     // What the user has done meanwhile is newer than the reply.
-    const isStale = busy || began !== edition;
+    const isStale = busy || began !== session.outbox.edition;
     const chosen = queue.chosen;
     for (const region of kept) {
       const fresh = reply.kept[region.id];
       region.gone = !fresh;
       if (!fresh) continue;
-      const { decision, ...answer } = fresh;
-      if (!isStale) region.decision = decision;
+      const { decision, move, ...answer } = fresh;
+      if (!isStale) Object.assign(region, { decision, move });
       if (region !== chosen && !region.decision) Object.assign(region, answer);
     }
     const staying = regions.slice(0, redeal ? Math.max(fixed, furthest + 1 + SETTLED) : Infinity);
@@ -62,14 +61,12 @@ export function createQueue(session, filters, onChange) {
 
     /** To the next region; among those to review, past any that has been decided. */
     advance() {
-      edition++;
       const next = queue.regions.findIndex((region, at) => at > queue.current && !(filters.show === "open" && region.decision));
       queue.choose(next < 0 ? queue.regions.length : next);
     },
 
     /** Show these regions as they are given, and choose the first. */
     restore(regions) {
-      edition++;
       const known = new Map(queue.regions.map((region) => [region.id, region]));
       const missing = regions.filter(({ id }) => !known.has(id));
       for (const region of regions) Object.assign(known.get(region.id) ?? {}, region);

@@ -2,16 +2,18 @@
 
 import { cardText, detail, keyed, named, outcome, place } from "./cards.js";
 import { button, count, field, fill, h, loadingLine, select } from "./dom.js";
+import { createEditor } from "./editor.js";
 import { exportPanel } from "./export.js";
 import { createNotices, fillIfChanged } from "./notices.js";
 import { createPicker } from "./picker.js";
-import { createPictures } from "./pictures.js";
+import { createPictures, pathOf } from "./pictures.js";
 import { PAGE, createQueue } from "./queue.js";
 import { openSession } from "./session.js";
 import { arrows, createSheet } from "./sheet.js";
 
 const SHOW = { open: "To review", skipped: "Skipped", decided: "Decided", all: "All" };
 const ANSWERS = { any: "Any", differs: "Differs from given", verified: "Verified", unsure: "Unsure", no_match: "No match", failed: "Failed" };
+const FLAGS = { found: "Found, not in the dataset", loose: "Loose box", duplicate: "Duplicate" };
 const POLL_MS = 3000;
 // A key that comes sooner after a region appeared by itself was not meant for it.
 const NOTICE_MS = 300;
@@ -21,13 +23,14 @@ export async function reviewScreen(id, signal) {
   const { outbox } = session;
   const [pictures, picker] = [createPictures(session.base, signal), createPicker(session)];
   const sheet = createSheet(session, pictures, picker, closeSheet);
-  const notices = createNotices(session, pictures, { lookAgain, exportNow });
+  const notices = createNotices(session, pictures, { lookAgain, exportNow, filterBy });
+  const editor = createEditor(session, picker, { regionOf, onClose: () => (showCards(true), render(true), queue.refresh()) });
   const cards = new WeakMap();
   let queue, category = null, whole = false, appeared = 0, keyboard = false, wasWaiting = false;
 
   const [grid, side] = [h("div.cards", { "aria-label": "Regions" }), h("aside.panel", { "aria-label": "The chosen region" })];
   const [range, last] = [h("span.muted"), h("span.muted.recent", { role: "status" })];
-  const [show, answer] = [SHOW, ANSWERS].map((options) => select(options, { onchange: restart }));
+  const [show, answer] = [SHOW, { ...ANSWERS, ...FLAGS }].map((options) => select(options, { onchange: restart }));
   const byClass = button("Any class", filterByClass);
   const author = h("input", { value: session.author, maxlength: 80, size: 8, onchange: rename, onkeydown: ({ key }) => key === "Enter" && author.blur() });
   const [back, forward] = [keyed("P", "Previous", () => press("p")), keyed("N", "Next", () => press("n"))];
@@ -52,12 +55,27 @@ export async function reviewScreen(id, signal) {
   function lookAgain() {
     pictures.retry();
     (sheet.isOpen ? sheet : queue).refresh();
+    if (editor.isOpen) editor.refresh();
+  }
+
+  function regionOf(id) {
+    return queue.regions.find((region) => region.id === id);
+  }
+
+  function showCards(shown) {
+    singly.hidden = filters.hidden = sheetButton.hidden = !shown;
+  }
+
+  function filterBy(flag) {
+    if (singly.hidden) press("escape");
+    [show.value, answer.value] = ["open", flag];
+    restart();
   }
 
   function card(region) {
-    if (!cards.has(region)) {
+    if (cards.get(region)?.path !== pathOf(region)) {
       const [text, onclick] = [h("div"), () => choose(queue.regions.indexOf(region))];
-      cards.set(region, { text, element: h("div.card", { role: "option", onclick }, pictures.view(region), text) });
+      cards.set(region, { text, path: pathOf(region), element: h("div.card", { role: "option", onclick }, pictures.view(region), text) });
     }
     const { element, text } = cards.get(region);
     fillIfChanged(text, [region, session.author], () => cardText(region, session.author));
@@ -66,7 +84,7 @@ export async function reviewScreen(id, signal) {
 
   function render(focus = false) {
     const { regions, start, current, chosen, reply } = queue;
-    if (sheet.isOpen) return;
+    if (singly.hidden) return;
     pictures.prefer([...regions.slice(current, start + 2 * PAGE), ...regions.slice(start, current)]);
     const page = regions.slice(start, start + PAGE).map(card);
     // Cards that keep their place stay in the document, and so keep the focus.
@@ -97,7 +115,7 @@ export async function reviewScreen(id, signal) {
       : reply.unanswered ? "Reviewed so far; the run has not finished"
       : "Review done";
     const next = passed ? button("Go back to them", restart) : !isFiltered && button("Export…", exportNow, { class: "primary" });
-    return inFull ? h("div.empty", h("h2", heading), next) : heading;
+    return inFull ? h("div.empty", h("h2", heading), h("div.row", next, keyed("E", "Edit boxes", () => press("e")))) : heading;
   }
 
   function choose(index) {
@@ -126,23 +144,24 @@ export async function reviewScreen(id, signal) {
     decide("change", choice);
   }
 
-  function undo() {
-    const regions = session.undo();
-    if (!regions.length) return;
-    fill(last, `${regions.length > 1 ? count(regions.length, "region") : place(regions[0])}: undone`);
+  async function undo() {
+    if (editor.isOpen) await editor.finish();
+    const act = session.undo();
+    if (!act) return;
+    const { before: regions, inPlace } = act;
+    fill(last, regions.length === 1 ? `${place(regions[0])}: undone` : "Undone");
+    if (inPlace) {
+      for (const region of regions) Object.assign(regionOf(region.id) ?? {}, region);
+      return render();
+    }
     if (sheet.isOpen && regions.length > 1) return sheet.restore(regions);
-    if (sheet.isOpen) press("b");
+    if (singly.hidden) press("escape");
     queue.restore(regions);
     render(true);
   }
 
-  function openSheet() {
-    [singly.hidden, filters.hidden, sheetButton.hidden] = [true, true, true];
-    sheet.open(category ?? queue.chosen?.suggested);
-  }
-
   function closeSheet(odd) {
-    [singly.hidden, filters.hidden, sheetButton.hidden] = [false, false, false];
+    showCards(true);
     restart();
     if (odd.length) queue.restore(odd);
     render(true);
@@ -174,12 +193,14 @@ export async function reviewScreen(id, signal) {
       k: () => decide("change", region.given),
       x: () => decide("remove"),
       s: () => decide("skip"),
+      f: () => region.better && !region.move && (session.move(region, region.better), render(true)),
       ...Object.fromEntries(region.alternatives.map((other, index) => [index + 1, () => decide("change", other.category)])),
     };
     return {
       ...decisions,
       ...arrows(grid, (step) => choose(queue.current + step)),
-      b: openSheet,
+      b: () => (showCards(false), sheet.open(category ?? region?.suggested)),
+      e: () => queue.reply && (showCards(false), editor.open((region ?? queue.regions.at(-1))?.image ?? session.run.first_image, region?.id)),
       c: change,
       n: () => forward.disabled || choose(queue.start + PAGE),
       p: () => back.disabled || choose(queue.start - PAGE),
@@ -191,8 +212,8 @@ export async function reviewScreen(id, signal) {
   }
 
   /** Whether the key means something. */
-  function press(key) {
-    const command = key === "u" ? undo : (sheet.isOpen ? sheet.commands() : commands())[key];
+  function press(key, shift) {
+    const command = key === "u" ? undo : (editor.isOpen ? editor.commands(shift) : sheet.isOpen ? sheet.commands() : commands())[key];
     command?.();
     return Boolean(command);
   }
@@ -204,7 +225,7 @@ export async function reviewScreen(id, signal) {
     const key = (/^[ -~]/.test(event.key) ? event.key : event.code.replace(/^(Key|Digit)/, "")).toLowerCase();
     const chord = event.ctrlKey || event.metaKey;
     if (chord ? key !== "z" || event.shiftKey : event.repeat && !key.startsWith("arrow")) return;
-    if (press(chord ? "u" : key)) event.preventDefault();
+    if (press(chord ? "u" : key, event.shiftKey)) event.preventDefault();
   }
 
   session.on("status", () => {
@@ -214,8 +235,10 @@ export async function reviewScreen(id, signal) {
   });
   session.on("saved", ({ act, outcome: { stranded } }) => {
     const lost = act.decisions.find(({ id }) => stranded.includes(id));
-    if (lost) fill(last, `${place(lost.region)} is no longer in the dataset: the decision is kept, but not applied.`);
-    if (!outbox.waiting().length && !sheet.isOpen) queue.refresh(true);
+    if (lost) fill(last, `${lost.region.id ? place(lost.region) : lost.region.image} is no longer in the dataset: the decision is kept, but not applied.`);
+    if (outbox.waiting().length || sheet.isOpen) return;
+    queue.refresh(true);
+    if (editor.isOpen) editor.refresh();
   });
   addEventListener("keydown", onKey, { signal });
   addEventListener("pointerdown", () => (keyboard = false), { signal });
@@ -235,6 +258,7 @@ export async function reviewScreen(id, signal) {
     notices.lines,
     singly,
     sheet.element,
+    editor.element,
     picker.element,
     exporting,
   );

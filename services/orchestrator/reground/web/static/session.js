@@ -33,11 +33,23 @@ export async function openSession(id, signal) {
     fire("status");
   }
 
+  const about = ({ id, seen, image, region_id }, what) => ({ id: newId(), ...what, region: { id, seen, image, region_id } });
+  const shown = ({ id, action, category, to_xyxy }) => ({ id, action, category, to_xyxy, author: session.author });
+
+  /** An act that is made `inPlace` leaves the chosen card as it is, also when it is undone. */
+  function act(decisions, before, inPlace) {
+    history.push({ author: session.author, ids: decisions.map(({ id }) => id), before, inPlace });
+    remember();
+    outbox.put({ author: session.author, decisions });
+  }
+
   const session = {
     base,
     run,
     outbox,
     history,
+    /** The ids of the regions that have a decision on its way. */
+    unsaved: () => outbox.waiting().flatMap(({ decisions }) => decisions.flatMap(({ region }) => region.id ?? [])),
     author: localStorage[AUTHOR] ?? run.author,
     /** The counts, the proof and the problems, from the last reply. */
     standing: null,
@@ -70,29 +82,38 @@ export async function openSession(id, signal) {
       }
     },
 
-    /** One act. Each decision is about the region as it was shown, and rests on the decision that the user saw. */
-    decide(regions, action, category) {
-      const { author } = session;
+    /** Each decision is about the region as it was shown, and rests on the decision that the user saw. */
+    decide(regions, action, category, { inPlace } = {}) {
       const before = regions.map((region) => ({ ...region }));
-      const decisions = regions.map((region) => {
-        const { id, seen, image, region_id } = region;
-        const decision = { id: newId(), action, category, based_on: region.basis ?? null, region: { id, seen, image, region_id } };
-        Object.assign(region, { decision: { id: decision.id, action, category, author }, basis: decision.id });
-        return decision;
-      });
+      const decisions = regions.map((region) => about(region, { action, category, based_on: region.basis }));
+      regions.forEach((region, at) => Object.assign(region, { decision: shown(decisions[at]), basis: decisions[at].id }));
       if (action === "change") typed.add(category.name);
-      history.push({ author, ids: decisions.map(({ id }) => id), before });
-      remember();
-      outbox.put({ author, decisions });
+      act(decisions, before, inPlace);
     },
 
-    /** Take back this tab's last act, and give its regions as they were before it. */
+    /** Give a region another box. `basedOn` is the move that the user saw; the new one's id is returned. */
+    move(region, to_xyxy, basedOn) {
+      const [before, decision] = [{ ...region }, about(region, { action: "move", to_xyxy, based_on: basedOn })];
+      region.move = shown(decision);
+      act([decision], [before], true);
+      return decision.id;
+    },
+
+    /** Draw a box on a photo, or take one away, or both. The new one's id is returned. */
+    draw({ seen, image }, box, erased) {
+      const added = box && about({ seen, image }, { action: "add", category: box.category, to_xyxy: box.box_xyxy });
+      if (box) typed.add(box.category.name);
+      act([erased && about({ seen, image }, { action: "erase", based_on: erased }), added].filter(Boolean), [], true);
+      return added?.id;
+    },
+
+    /** Take back this tab's last act. It has its regions as they were `before`. */
     undo() {
-      const act = history.pop();
-      if (!act) return [];
+      const last = history.pop();
+      if (!last) return null;
       remember();
-      outbox.put({ author: act.author, undo: act.ids });
-      return act.before;
+      outbox.put({ author: last.author, undo: last.ids });
+      return last;
     },
   };
 

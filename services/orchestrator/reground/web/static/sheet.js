@@ -59,8 +59,7 @@ export function createSheet(session, pictures, picker, onClose) {
     fill(tiles, loadingLine());
     showCount();
     await session.outbox.flush();
-    const unsaved = session.outbox.waiting().flatMap((act) => act.decisions.map(({ region }) => region.id));
-    const reply = await session.ask({ sheet: true, category: wanted, passed: [...odd.keys(), ...unsaved], count: SIZE });
+    const reply = await session.ask({ sheet: true, category: wanted, passed: [...odd.keys(), ...session.unsaved()], count: SIZE });
     if (ticket !== own || (failed = !reply)) return;
     if (!reply.dealt.length && wanted && orAnother) return load(null);
     show(reply.dealt, reply.dealt[0]?.suggested ?? wanted);
