@@ -20,7 +20,7 @@ from reground.runs.folder import SETTINGS
 from reground.runs.index import GUESSES, Index
 from reground.runs.records import ImageResult, RegionRecord
 from reground.runs.reviews import Choice
-from reground.runs.settings import RunSettings
+from reground.runs.settings import DatasetPlace, RunSettings
 from reground.runs.snapshot import NAMES, LazySource, Snapshot, evidence_store
 from reground.runs.source import Address, Source
 from reground.runs.spec import Kind
@@ -81,7 +81,7 @@ def write_run(
     contents = read_contents(source)
     settings = RunSettings(
         kind=kind,
-        dataset=source.place,
+        dataset=DatasetPlace(path=source.address.path, images=None, format=contents.format),
         selection=source.address.selection,
         vocabulary=contents.classes,
         setup=Setup(agent=Identity(model="synthetic"), verifier=None, method=PRESETS["ranked"]),

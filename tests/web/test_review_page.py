@@ -125,6 +125,33 @@ def test_a_hung_server_is_noticed_and_the_page_recovers(page, audit):
         expect(page.locator(".banner")).to_be_hidden()
 
 
+def test_boxes_are_adjusted_drawn_and_removed(page, audit):
+    def drag(*corners):
+        photo = page.locator(".canvas img").bounding_box()
+        x1, y1, x2, y2 = (photo["xy"[at % 2]] + value * photo["width"] / 200 for at, value in enumerate(corners))
+        page.mouse.move(x1, y1), page.mouse.down(), page.mouse.move(x2, y2), page.mouse.up()
+
+    with review(audit) as url:
+        page.goto(url)
+        first = chosen(page)
+        left = 50 * (first % 10)
+        press(page, "e")
+        expect(page.locator(".canvas .chosen")).to_be_visible()
+        drag(left + 25, 79.5, left + 25, 59.5)
+        drag(160, 10, 190, 40)
+        page.keyboard.type("yellow\n")
+        drag(10, 10, 10, 10)
+        press(page, "x")
+        drag(10, 10, 20, 20)
+        press(page, *"red", "Enter", "u", "e")
+        expect(page.locator("aside")).to_contain_text("The box has been moved")
+        saved(page)
+    state = Run.open(audit).state
+    assert list(state.reviews.moves.values()) == [(left, 0, left + 50, 60)]
+    assert [(box.box_xyxy, box.decision.label) for box in state.reviews.drawn] == [((160, 10, 190, 40), "yellow")]
+    assert stored(audit) == {first // 10 * 10: None}
+
+
 def test_a_sheet_accepts_all_but_the_odd_ones(page, tmp_path):
     run = write_run(tmp_path, regions=200, classes=2, crowded=0)
     with review(run) as url:

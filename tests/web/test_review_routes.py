@@ -25,6 +25,7 @@ from reground.web.review import Review
 from reground_core.regions import Region, resolve
 from tests import fakes
 from tests.runs.scenes import DATASET, coco, editing, finished, striped
+from tests.runs.test_finding import labelled
 
 
 class Browser:
@@ -191,6 +192,32 @@ def test_review_opens_without_its_dataset_and_finds_it_moved(audited):
     assert (ann.page()["trouble"], ann.page()["decided"]) == (None, 1)
     picture = ann.client.get(f"pictures/{card['id']}", params={"whole": True})
     assert Image.open(io.BytesIO(picture.content)).size == (640, 256)
+
+
+def test_found_regions_and_bad_boxes_are_flagged_until_they_are_settled(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    labelled(5)
+    with editing() as document:
+        by_id = {item["id"]: item for item in document["annotations"]}
+        document["annotations"].remove(by_id[12])
+        document["annotations"].append(by_id[20] | {"id": 99})
+        by_id[31]["bbox"] = [60, 20, 30, 16]
+    run(missing=True)
+    ann, bob = Browser(), Browser(author="bob")
+    assert ann.page()["flagged"] == {"found": 1, "loose": 1, "duplicate": 1}
+    [found], [loose], [twice] = (ann.page(answer=flag)["dealt"] for flag in ("found", "loose", "duplicate"))
+    assert (found["image"], loose["better"], twice["repeats"]["region_id"]) == ("1.png", [60, 20, 90, 60], "20")
+    for card, query in ((found, {}), (loose, {"other": loose["better"]}), (loose, {"moved": loose["better"]})):
+        assert ann.client.get(f"pictures/{card['id']}", params=query).status_code == 200
+
+    ann.send(decision(found, "blue"), moved := decision(loose, action="move", to_xyxy=loose["better"]))
+    [met] = bob.send(decision(loose, action="move", to_xyxy=[0, 0, 9, 9])).json()["conflicts"].values()
+    assert met["id"] == moved["id"]
+    # The other of the two is removed, and so this one must stay.
+    ann.review.run.remove("2.png", 20)
+    assert ann.page()["flagged"] == {"found": 0, "loose": 0, "duplicate": 0}
+    photo = ann.client.get("boxes", params={"image": "3.png"}).json()
+    assert (photo["previous"], photo["next"], photo["boxes"][1]["box_xyxy"]) == ("2.png", "4.png", loose["better"])
 
 
 def test_sheets_teach_and_the_offered_order_ends_in_a_proof(tmp_path):

@@ -41,6 +41,7 @@ def export(run: Run, out: Path, calibration: Path | str | None = None, **given: 
             out,
             remove=[*plan.removed, *(plan.unnamed if fate == "drop" else ())],
             add=[region for region in plan.added if region.image not in left_out],
+            move={key: box_xyxy for key, box_xyxy in plan.moved.items() if key[0] not in left_out},
             format=options.format,
             unnamed=fate or "leave",
             within=None if options.format else set(region_keys(state)),
@@ -97,7 +98,8 @@ def _without_labels(dataset: Dataset, keys: Collection[RegionKey]) -> Dataset:
 
 
 def _changes(plan: ExportPlan, fate: Unnamed | None, skipped: Collection[str]) -> Iterator[Change]:
-    yield from (change for change in plan.changes if change.image not in skipped)
+    dropped = plan.unnamed if fate == "drop" else {}
+    yield from (change for change in plan.changes if change.image not in skipped and change[:2] not in dropped)
     for key in plan.unnamed_found if fate != "drop" else ():
         added = fate == "class"
         yield Change(

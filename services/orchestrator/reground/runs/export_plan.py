@@ -1,6 +1,7 @@
 """Which label an export gives each region. Only what was checked is written."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -10,13 +11,16 @@ import numpy as np
 from reground.calibration import UNCALIBRATED_THRESHOLD, choose_threshold
 from reground.exports import ExportOptions, Tally
 from reground.runs.contents import NONE
-from reground.runs.found import SURE, found_store
+from reground.runs.found import FITS, SURE, found_store
+from reground.runs.geometry import overlaps
 from reground.runs.index import COUNTS, UNSURE, VERIFIED
 from reground.runs.reviews import REMOVED
 from reground.runs.run import RunState
 from reground.runs.suspicion import doubts, suggested_names
 from reground_core.datasets import UNLABELLED, Dataset, NewLabel, NewRegion, RegionKey
+from reground_core.datasets.base import Corners
 from reground_core.errors import InputError
+from reground_core.regions import Region
 from reground_core.vocabulary import plain
 
 
@@ -30,6 +34,8 @@ class Change(NamedTuple):
     by: str
     confidence: float | None = None
     change: str = "renamed"
+    box: str | None = None
+    """x1, y1, x2 and y2 of a box that is added or moved."""
 
 
 @dataclass
@@ -41,6 +47,7 @@ class ExportPlan:
     unnamed: dict[RegionKey, str | None] = field(default_factory=dict)
     """Each with the label that stands in for a name, if it has one."""
     added: list[NewRegion] = field(default_factory=list)
+    moved: dict[RegionKey, Corners] = field(default_factory=dict)
     unnamed_found: dict[RegionKey, int] = field(default_factory=dict)
     """The rows of the likely objects that were found, and that nothing has named yet."""
     changes: list[Change] = field(default_factory=list)
@@ -56,6 +63,8 @@ def plan_export(state: RunState, options: ExportOptions, calibration: Path | Non
     applied = _answers_to_apply(state, own, options, calibration, tally)
     answer, confidence, stand_ins = state.answers.label, state.answers.confidence.round(4), _stand_ins(state)
     is_likely = (contents.found_scores > SURE) & ~state.answers.not_object
+    moves, drawn = state.reviews.moves, state.reviews.drawn
+    redrawn = _redrawn(state)
 
     def label_of(place: int, sure: float | None = None) -> NewLabel:
         """A class that the dataset has keeps the dataset's name for it."""
@@ -65,8 +74,8 @@ def plan_export(state: RunState, options: ExportOptions, calibration: Path | Non
 
     for row, key in enumerate(region_keys(state)):
         given, label = contents.given_name(row), None
-        if row in contents.scores and decided[row] < 0 and not applied[row]:
-            if decided[row] != REMOVED and is_likely[row] and snapshot.settings.kind == "label":
+        if row in contents.scores and decided[row] < 0 and (redrawn[row] or not applied[row]):
+            if decided[row] != REMOVED and is_likely[row] and not redrawn[row] and snapshot.settings.kind == "label":
                 plan.unnamed_found[key] = row
             continue
         if decided[row] == REMOVED:
@@ -83,12 +92,21 @@ def plan_export(state: RunState, options: ExportOptions, calibration: Path | Non
             by = UNLABELLED if contents.given[row] in stand_ins else "given"
         tally.regions[by] += 1
         if label and row in contents.scores:
+            box_xyxy = moves.get(row) or contents.boxes_xyxy[row].tolist()
             plan.added.append(found_region(state, row, label))
-            plan.changes.append(Change(*key, None, label.name, by, label.confidence, change="added"))
+            plan.changes.append(Change(*key, None, label.name, by, label.confidence, "added", _in_words(box_xyxy)))
         elif label:
             plan.labels[key] = label
             if plain(label.name) != plain(given or "") or label.category not in (None, contents.given[row]):
                 plan.changes.append(Change(*key, given, label.name, by, label.confidence))
+        if row in moves and row not in contents.scores and by != "removed":
+            plan.moved[key], name = moves[row], label.name if label else given
+            plan.changes.append(Change(*key, name, name, "person", None, "moved", _in_words(moves[row])))
+    for box in drawn:
+        image, label = contents.images[box.image].name, label_of(box.place)
+        plan.added.append(NewRegion(image, Region(box_xyxy=box.box_xyxy), label))
+        plan.changes.append(Change(image, "", None, label.name, "person", None, "added", _in_words(box.box_xyxy)))
+    tally.regions += Counter(person=len(drawn))
 
     # In the dataset's own format, an export touches nothing outside the run.
     within, settled = None if options.format else set(region_keys(state)), {*plan.labels, *plan.removed}
@@ -104,6 +122,8 @@ def plan_export(state: RunState, options: ExportOptions, calibration: Path | Non
 def found_region(state: RunState, row: int, label: NewLabel) -> NewRegion:
     snapshot, contents = state.snapshot, state.snapshot.contents
     file = contents.images[contents.image_of[row]]
+    if box_xyxy := state.reviews.moves.get(row):
+        return NewRegion(file.name, Region(box_xyxy=box_xyxy), label)
     found = found_store(snapshot.folder, snapshot.settings).read(file.picture).regions
     return NewRegion(file.name, next(item.region for item in found if item.geometry == contents.geometries[row]), label)
 
@@ -128,6 +148,20 @@ def attributes(state: RunState) -> dict[RegionKey, dict[str, str | float | None]
         for row, (key, is_wanted, doubt, name) in enumerate(found)
         if is_wanted
     }
+
+
+def _in_words(box_xyxy: Sequence[float]) -> str:
+    return " ".join(f"{value:.1f}".removesuffix(".0") for value in box_xyxy)
+
+
+def _redrawn(state: RunState) -> np.ndarray:
+    """Where a person has drawn a box, so that a region that was found there would be the same object twice."""
+    contents = state.snapshot.contents
+    covered = np.zeros(len(contents), bool)
+    for box in state.reviews.drawn:
+        rows = slice(*contents.starts[box.image : box.image + 2])
+        covered[rows] |= overlaps(contents.boxes_xyxy[rows], box.box_xyxy) >= FITS
+    return covered
 
 
 def _answers_to_apply(

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -50,6 +50,7 @@ class RunState:
         contents = self.snapshot.contents
         line = self.answers.record(row).line(contents.images[contents.image_of[row]].name)
         line |= {"found": contents.scores[row]} if row in contents.scores else {}
+        line |= {"moved_xyxy": list(moved)} if (moved := self.reviews.moves.get(row)) else {}
         return line | ({"review": review} if (review := self.reviews.describe(row)) else {})
 
     def results(self) -> Iterator[ImageResult]:
@@ -118,6 +119,20 @@ class Run:
         state = self.state
         row = state.snapshot.contents.find(image, region_id)
         state.reviews.decide([Choice(row, "remove")], author or default_author())
+
+    def move(self, image: str, region_id: int | str, box_xyxy: Sequence[float], author: str | None = None) -> None:
+        """Give a region another box, in pixels. An export scales its outline or mask to fit."""
+        state = self.state
+        row = state.snapshot.contents.find(image, region_id)
+        state.reviews.decide([Choice(row, "move", to_xyxy=box_xyxy)], author or default_author())
+
+    def add(self, image: str, box_xyxy: Sequence[float], label: str, author: str | None = None) -> None:
+        """Draw a box that the dataset lacks, in pixels. An export adds it."""
+        state = self.state
+        if image not in state.snapshot.contents.by_name:
+            raise InputError(f"the run has no image {image!r}")
+        seen = state.reviews.seen_image(state.snapshot.contents.by_name[image])
+        state.reviews.decide([Choice(seen, "add", label, to_xyxy=box_xyxy)], author or default_author())
 
     def export(self, out: PathLike, **options: Any) -> "Exported":
         """Write the dataset back or, to a .jsonl file, the lines. `options` are those of `reground export`."""
