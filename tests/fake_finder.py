@@ -6,7 +6,7 @@ import json
 import numpy as np
 from scipy import ndimage
 
-from reground_core.finding import Found
+from reground_core.finding import FindRequest, Found, Search, TeachRequest
 from reground_core.regions import Shape
 from tests.fake_mapper import COLOURS
 
@@ -23,10 +23,10 @@ class FakeFinder:
     def __init__(self, *_):
         self.found, self.taught = 0, []
 
-    async def identify_finder(self, request):
+    async def identify_finder(self, request: Search):
         return f"fake finder taught={request.taught} masks={request.masks}"
 
-    async def teach(self, request):
+    async def teach(self, request: TeachRequest):
         self.taught.append(request)
 
         def lesson(fold):
@@ -37,7 +37,7 @@ class FakeFinder:
 
         return [lesson(fold) for fold in range(request.folds)]
 
-    async def find(self, request):
+    async def find(self, request: FindRequest):
         self.found += 1
         colours, found = colour_map(request.photo), []
         for colour in json.loads(base64.b64decode(request.lesson)) if request.lesson else range(len(COLOURS)):
@@ -47,4 +47,5 @@ class FakeFinder:
                 if not request.masks:
                     shape = Shape(box_xyxy=shape.box_xyxy, area=shape.size_wh[0] * shape.size_wh[1])
                 found.append(Found(shape=shape, score=0.9 if min(shape.size_wh) >= 6 else 0.3))
+        found = [one for one in found if one.score >= request.min_score]
         return sorted(found, key=lambda one: (-one.score, one.shape.box_xyxy))

@@ -30,11 +30,13 @@ class FindRequest(Message):
     vocabulary: Vocabulary | None = None
     lesson: str | None = Field(None, description="As `teach` gave it")
     masks: bool = False
+    min_score: float = 0
 
 
 class Found(Message):
     shape: Shape
     score: float = Field(description="The probability that it is a wanted object")
+    names: dict[str, float] = Field({}, description="A detector's probability of each likely class, by its wording")
 
     def region(self, image_wh: tuple[int, int]) -> Region:
         """Its box, and its mask if it has one. The time does not grow with the image's width."""

@@ -188,3 +188,12 @@ def test_on_a_phone_the_answer_is_in_view_and_no_tag_hides_another(page):
     assert len(tags) == 6 and all(tag["x"] + tag["width"] <= 360 for tag in tags)
     for one, other in itertools.permutations(tags, 2):
         assert not all(one[at] <= other[at] < one[at] + one[size] for at, size in (("x", "width"), ("y", "height")))
+
+
+def test_found_objects_replace_those_found_before(page):
+    pick(page, sideways())
+    expect(page.locator(".stage")).to_be_visible()
+    for _ in range(2):
+        with page.expect_response("**/find"):
+            page.get_by_role("button", name="Find objects").click()
+        expect(page.locator(".regions h3")).to_have_text(list(fakes.COLOURS))

@@ -17,8 +17,8 @@ from pydantic_core import to_jsonable_python
 from reground.exports import OUTCOME, Exported, ExportOptions, changes_file
 from reground.interface import Interface
 from reground.jobs.status import ACTIVE, JobStatus, Preview
-from reground.requests import LabelledRegion
-from reground.results import Grounding
+from reground.requests import FindOptions, LabelledRegion
+from reground.results import Findings, Grounding
 from reground_core.errors import ModelError, UnavailableError
 from reground_core.files import appearing, refuse_existing
 from reground_core.http.client import checked, connection, reaching
@@ -135,11 +135,21 @@ class Client(Interface):
         options: Options,
     ) -> Grounding:
         form = options.chosen() | {"regions": json.dumps([region.model_dump(exclude_none=True) for region in regions])}
+        return Grounding.model_validate(self._name("/ground", photo, form, vocabulary, examples))
+
+    def _find(
+        self, photo: Photo, own: FindOptions, vocabulary: Vocabulary | None, examples: list[str], options: Options
+    ) -> Findings:
+        return Findings.model_validate(self._name("/find", photo, options.chosen() | dict(own), vocabulary, examples))
+
+    def _name(
+        self, path: str, photo: Photo, form: dict[str, Any], vocabulary: Vocabulary | None, examples: list[str]
+    ) -> Any:
         if examples:
             form["examples"] = json.dumps(examples)
         if vocabulary is not None:
             form["classes"] = json.dumps(vocabulary.model_dump(exclude_defaults=True)["categories"])
-        return Grounding.model_validate(self._call("POST", "/ground", data=form, files={"image": photo.file}))
+        return self._call("POST", path, data=form, files={"image": photo.file})
 
     def _locate(self, photo: Photo, phrases: list[str]) -> list[Location]:
         answer = self._call("POST", "/locate", data={"phrase": json.dumps(phrases)}, files={"image": photo.file})

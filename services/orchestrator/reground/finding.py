@@ -7,6 +7,7 @@ import math
 import random
 from collections.abc import Iterable, Iterator, Sequence
 
+from reground.dialogue.detector import evidence
 from reground.examples import Examples
 from reground.examples.photos import LabelledPhoto, usable_shapes
 from reground.pipeline import Pipeline
@@ -25,7 +26,7 @@ from reground_core.images import Photo
 from reground_core.regions import BoxXYXY, Shape
 from reground_core.vocabulary import Vocabulary
 
-__all__ = ["Found", "LabelledPhoto", "find", "identify", "labelled_photos", "teach"]
+__all__ = ["Found", "LabelledPhoto", "evidence", "find", "identify", "labelled_photos", "teach"]
 
 MOST_PIXELS = 60_000_000
 
@@ -52,11 +53,17 @@ async def teach(pipeline: Pipeline, photos: Sequence[LabelledPhoto], folds: int 
 
 
 async def find(
-    pipeline: Pipeline, photo: Photo, vocabulary: Vocabulary | None, lesson: bytes | None, masks: bool
+    pipeline: Pipeline,
+    photo: Photo,
+    vocabulary: Vocabulary | None,
+    lesson: bytes | None,
+    masks: bool,
+    min_score: float = 0,
 ) -> list[Found]:
     """Best first, down to scores that are still worth a person's look."""
     packed = base64.b64encode(lesson).decode() if lesson else None
-    return await _finder(pipeline).find(FindRequest(photo=photo, vocabulary=vocabulary, lesson=packed, masks=masks))
+    request = FindRequest(photo=photo, vocabulary=vocabulary, lesson=packed, masks=masks, min_score=min_score)
+    return await _finder(pipeline).find(request)
 
 
 def _finder(pipeline: Pipeline) -> FinderService:

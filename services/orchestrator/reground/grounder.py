@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from reground.inputs import ExampleSource, read_examples
 from reground.interface import Interface
-from reground.requests import LabelledRegion
+from reground.requests import FindOptions, LabelledRegion
 from reground.responder import PipelineResponder
-from reground.results import Grounding
+from reground.results import Findings, Grounding
 from reground.wiring import build_pipeline
 from reground_core.images import Photo
 from reground_core.methods import Options
@@ -93,6 +93,11 @@ class Grounder(Interface):
     ) -> Grounding:
         method = options.resolve(self.settings)
         return self._wait(self._responder.answer(photo, regions, vocabulary, method, examples))
+
+    def _find(
+        self, photo: Photo, own: FindOptions, vocabulary: Vocabulary | None, examples: list[str], options: Options
+    ) -> Findings:
+        return self._wait(self._responder.search(photo, own, vocabulary, options.resolve(self.settings), examples))
 
     def _locate(self, photo: Photo, phrases: list[str]) -> list[Location]:
         return self._wait(self.pipeline.locate(photo, phrases))

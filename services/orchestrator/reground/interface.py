@@ -4,10 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, overload
 
+from pydantic import ValidationError
+
 from reground.inputs import ExampleSource, read_examples, read_regions
-from reground.outputs import PhotoGrounding
-from reground.requests import LabelledRegion
-from reground.results import Grounding
+from reground.outputs import PhotoFindings, PhotoGrounding
+from reground.requests import FindOptions, LabelledRegion
+from reground.results import Findings, Grounding
+from reground_core.errors import InputError, explain
 from reground_core.images import ImageSource, Photo, load_photo
 from reground_core.methods import Options
 from reground_core.protocols import Location
@@ -40,6 +43,26 @@ class Interface(ABC):
             self._ground(photo, given.regions, vocabulary, paths, Options.checked(**options)), photo, given
         )
 
+    def find(
+        self,
+        image: "ImageSource | Photo",
+        classes: "ClassSource | None" = None,
+        examples: "ExampleSource" = None,
+        **options: Any,
+    ) -> PhotoFindings:
+        """Find the objects in an image, with masks, and name each as `ground` does.
+
+        `examples` that show whole labelled photos also teach what is an object. `options` are those of `POST /find`,
+        such as `boxes_only` and `min_score`.
+        """
+        try:
+            own = FindOptions(**{name: options.pop(name) for name in FindOptions.model_fields if name in options})
+        except ValidationError as error:
+            raise InputError(explain(error)) from None
+        photo, vocabulary = load_photo(image), None if classes is None else load_vocabulary(classes)
+        found = self._find(photo, own, vocabulary, read_examples(examples), Options.checked(**options))
+        return PhotoFindings.on(found, photo)
+
     @overload
     def locate(self, image: "ImageSource | Photo", phrase: str) -> Location: ...
 
@@ -70,6 +93,11 @@ class Interface(ABC):
         examples: list[str],
         options: Options,
     ) -> Grounding: ...
+
+    @abstractmethod
+    def _find(
+        self, photo: Photo, own: FindOptions, vocabulary: Vocabulary | None, examples: list[str], options: Options
+    ) -> Findings: ...
 
     @abstractmethod
     def _locate(self, photo: Photo, phrases: list[str]) -> list[Location]: ...

@@ -1,4 +1,4 @@
-"""What `ground` returns in Python: a result that knows its photo."""
+"""What `ground` and `find` return in Python: a result that knows its photo."""
 
 import io
 from typing import TYPE_CHECKING, Any, Self
@@ -9,7 +9,8 @@ from pydantic import PrivateAttr
 
 from reground import pictures
 from reground.inputs import ORIENTED, Regions
-from reground.results import Grounding
+from reground.requests import LabelledRegion
+from reground.results import Findings, Grounding
 from reground_core.errors import InputError
 from reground_core.images import Photo
 from reground_core.regions import resolve
@@ -81,6 +82,14 @@ class PhotoGrounding(Grounding):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Grounding) and dict(self) == dict(other)
+
+
+class PhotoFindings(Findings, PhotoGrounding):  # type: ignore[misc]
+    @classmethod
+    def on(cls, findings: Findings, photo: Photo) -> Self:
+        regions = [LabelledRegion(box_xyxy=result.box_xyxy, rle=result.rle) for result in findings.regions]
+        scores = np.array([result.score for result in findings.regions])
+        return cls.of(findings, photo, Regions(regions, carried={"data": {"score": scores}}))
 
 
 def _kept(column: Any, rows: np.ndarray) -> Any:

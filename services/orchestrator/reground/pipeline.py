@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from reground.calibration import Setup, choose_threshold
 from reground.dialogue import Dialogue
 from reground.dialogue.contrastive import Contrastive
+from reground.dialogue.detector import with_detector
 from reground.dialogue.feedback import Oracle
 from reground.dialogue.outcome import outcome
 from reground.dialogue.proposer import Proposer
@@ -107,7 +108,7 @@ class Pipeline:
         if method.ranks and vocabulary:
             priors = await self._contrastive.logprobs(photo, queue, vocabulary, weights.contrastive)
             for state, prior in zip(queue, priors, strict=True):
-                state.prior = prior
+                state.prior = with_detector(prior, state.evidence, vocabulary)
         witnesses = Witnesses(self.agent, self.verifier, self.mapper, plan.setup, photo, vocabulary)
         marks = tuple(Mark(text=str(state.number), shape=state.shape) for state in queue if method.uses_marks)
         known = dict(enumerate(truths or (), 1)) if method.has_oracle else {}

@@ -1,4 +1,4 @@
-"""The bodies of `POST /ground` and `POST /locate`."""
+"""The bodies of `POST /ground`, `POST /find` and `POST /locate`."""
 
 from pathlib import PurePath
 from typing import Any
@@ -48,9 +48,8 @@ class LabelledRegion(Region):
     )
 
 
-class GroundRequest(Options, Request):
+class NamingRequest(Options, Request):
     image: str = IMAGE
-    regions: list[LabelledRegion] = Field(description=f"At most {limits.REGIONS:,}")
     classes: str | list[str | Category] | dict[str, Any] | None = Field(
         None, description="`coco`, `coco-things`, `ade20k`, typed names, a list or a map; free text if left out"
     )
@@ -60,12 +59,27 @@ class GroundRequest(Options, Request):
         description="Paths in the server's data folder: each a labelled dataset, a folder for each class, or a run",
     )
 
-    @field_validator("regions", "classes", mode="before")
+    @field_validator("regions", "classes", mode="before", check_fields=False)
     @classmethod
     def _refuse_early(cls, items: Any, info: Any) -> Any:
         if isinstance(items, list | dict):
             check_count(len(items), info.field_name)
         return items
+
+
+class GroundRequest(NamingRequest):
+    regions: list[LabelledRegion] = Field(description=f"At most {limits.REGIONS:,}")
+
+
+class FindOptions(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    boxes_only: bool = Field(False, description="Leave out the masks, and the model that draws them")
+    min_score: float = Field(0.3, ge=0, le=1, description="How likely to be an object a region has to be")
+
+
+class FindRequest(FindOptions, NamingRequest):
+    pass
 
 
 class GroundCall(GroundRequest):

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from reground_core.regions import BoxXYXY
+from reground_core.regions import BoxXYXY, Rle
 from reground_core.usage import Usage
 from reground_core.views import ViewKind
 
@@ -74,3 +74,12 @@ class RegionResult(BaseModel):
 class Grounding(BaseModel):
     regions: list[RegionResult]
     calibrated: bool = Field(description="Whether `verified` uses a threshold made for these models and classes")
+
+
+class FoundResult(RegionResult):
+    score: float = Field(description="An estimate of the probability that the region is a wanted object")
+    rle: Rle | None = Field(None, description="Its mask, in COCO's run-length encoding")
+
+
+class Findings(Grounding):
+    regions: list[FoundResult] = Field(description="The likeliest object first")  # type: ignore[assignment]

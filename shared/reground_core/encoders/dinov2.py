@@ -1,12 +1,12 @@
 """DINOv2, which was trained without words and tells apart what looks different."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
 from reground_core.encoders.checkpoint import Checkpoint
-from reground_core.encoders.patches import Patcher, resize_positions
+from reground_core.encoders.patches import Grid, Patcher, resize_positions
 from reground_core.encoders.transformer import Block, Runner, Transformer, gelu_form
 from reground_core.errors import ModelError
 
@@ -26,12 +26,12 @@ class Dinov2Images:
         positions = checkpoint.tensor("embeddings.position_embeddings")[0]
         # The class token enters as a patch of zeros, of which the projection leaves only its bias.
         first = checkpoint.tensor("embeddings.cls_token")[0] + positions[0] - checkpoint.tensor(f"{PROJECTION}.bias")
-        self._additions = cache(lambda side: np.concatenate([first, resize_positions(positions[1:], side)]))
+        self._additions = lru_cache(8)(lambda grid: np.concatenate([first, resize_positions(positions[1:], grid)]))
         self._run = start(_transformer(checkpoint))
 
-    def tokens(self, patches: np.ndarray, side: int) -> np.ndarray:
+    def tokens(self, patches: np.ndarray, grid: Grid) -> np.ndarray:
         """The class token, and then the patches'."""
-        return self._run(np.pad(patches, ((0, 0), (1, 0), (0, 0))), self._additions(side))
+        return self._run(np.pad(patches, ((0, 0), (1, 0), (0, 0))), self._additions(grid))
 
 
 def _transformer(checkpoint: Checkpoint) -> Transformer:

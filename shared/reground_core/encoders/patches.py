@@ -11,6 +11,8 @@ from reground_core.encoders.checkpoint import Checkpoint
 from reground_core.regions import BoxXYXY, Shape
 
 SMALLEST_WINDOW = 48
+Grid = int | tuple[int, int]
+"""Patches along each side of a square, or rows and columns."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,12 @@ class Patcher:
         mean, std = (np.array(config[key], np.float32).reshape(-1, 1, 1) * 255 for key in ("image_mean", "image_std"))
         return cls(patch, mean, std, Image.Resampling(config["resample"]))
 
-    def cut(self, pixels: Image.Image, window_xyxy: BoxXYXY, side: int) -> np.ndarray:
-        """The window, stretched to `side` by `side` patches: (patches, channels * patch * patch)."""
-        size = side * self.patch
-        square = np.asarray(pixels.resize((size, size), self.resample, window_xyxy, reducing_gap=3))
-        patches = square.reshape(side, self.patch, side, self.patch, 3).transpose(0, 2, 4, 1, 3)
-        return ((np.ascontiguousarray(patches, np.float32) - self.mean) / self.std).reshape(side * side, -1)
+    def cut(self, pixels: Image.Image, window_xyxy: BoxXYXY, grid: Grid) -> np.ndarray:
+        """The window, stretched to the grid: (patches, channels * patch * patch)."""
+        rows, columns = np.broadcast_to(grid, 2).tolist()
+        resized = pixels.resize((columns * self.patch, rows * self.patch), self.resample, window_xyxy, reducing_gap=3)
+        patches = np.asarray(resized).reshape(rows, self.patch, columns, self.patch, 3).transpose(0, 2, 4, 1, 3)
+        return ((np.ascontiguousarray(patches, np.float32) - self.mean) / self.std).reshape(rows * columns, -1)
 
 
 def surround(shape: Shape, margin: float, image_wh: tuple[int, int]) -> BoxXYXY:
@@ -72,14 +74,19 @@ def _coarse(mask: np.ndarray, most: int) -> np.ndarray:
     return np.add.reduceat(bands, columns[:-1], axis=1) / np.outer(np.diff(rows), np.diff(columns))
 
 
-def resize_positions(positions: np.ndarray, side: int) -> np.ndarray:
+def resize_positions(positions: np.ndarray, grid: Grid) -> np.ndarray:
     """Position embeddings of a square grid, (patches, width), for another grid: bicubic, as both families have it."""
     trained = round(len(positions) ** 0.5)
+    down, across = (_mixing(trained, side) for side in np.broadcast_to(grid, 2).tolist())
+    rows = (down @ positions.reshape(trained, -1)).reshape(len(down), trained, -1)
+    return (across @ rows).reshape(len(down) * len(across), -1)
+
+
+def _mixing(trained: int, side: int) -> np.ndarray:
     centres = (np.arange(side) + 0.5) * trained / side - 0.5
     taps = np.floor(centres).astype(int)[:, None] + np.arange(-1, 3)
     far = abs(taps - centres[:, None])
     cubic = np.where(far <= 1, (1.25 * far - 2.25) * far**2 + 1, -0.75 * (far - 1) * (far - 2) ** 2)
     mixing = np.zeros((side, trained), np.float32)
     np.add.at(mixing, (np.arange(side)[:, None], taps.clip(0, trained - 1)), cubic)
-    rows = (mixing @ positions.reshape(trained, -1)).reshape(side, trained, -1)
-    return (mixing @ rows).reshape(side * side, -1)
+    return mixing

@@ -1,4 +1,4 @@
-"""`POST /ground` and `POST /locate`, as JSON or as a form."""
+"""`POST /ground`, `POST /find` and `POST /locate`, as JSON or as a form."""
 
 import base64
 import json
@@ -9,14 +9,18 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders, UploadFile
 
-from reground.requests import GroundRequest, PhraseRequest
+from reground.requests import FindRequest, GroundRequest, PhraseRequest
 from reground.responder import Responder
-from reground.results import Grounding
+from reground.results import Findings, Grounding
 from reground_core import limits
 from reground_core.errors import InputError
 from reground_core.protocols import Location
 
 _FILE = {"type": "string", "format": "binary"}
+_NAMING = {
+    "classes": {"type": "string", "description": "As in the JSON body: a name, a comma-separated list or JSON"},
+    "examples": {"type": "string", "description": "A path in the server's data folder. It may be repeated"},
+}
 
 
 def router(responder: Responder) -> APIRouter:
@@ -26,14 +30,18 @@ def router(responder: Responder) -> APIRouter:
         "/ground",
         openapi_extra=_form(
             regions={"type": "string", "description": "JSON, as in the JSON body"},
-            classes={"type": "string", "description": "As in the JSON body: a name, a comma-separated list or JSON"},
-            examples={"type": "string", "description": "A path in the server's data folder. It may be repeated"},
+            **_NAMING,
             mask={**_FILE, "description": "A PNG mask: one more region. It may be repeated"},
         ),
     )
     async def ground(request: GroundRequest) -> Grounding:
         """Name each region of an image, and verify the name. A bad region fails alone."""
         return await responder.ground(request)
+
+    @routes.post("/find", openapi_extra=_form(**_NAMING))
+    async def find(request: FindRequest) -> Findings:
+        """Find the objects in an image, and name each. Examples teach what an object is."""
+        return await responder.find(request)
 
     @routes.post("/locate", openapi_extra=_form(phrase={"type": "string"}))
     async def locate(request: PhraseRequest) -> Location | list[Location]:

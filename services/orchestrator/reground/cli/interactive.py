@@ -1,4 +1,4 @@
-"""`ground`, `locate` and `demo`."""
+"""`ground`, `find`, `locate` and `demo`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,6 +14,14 @@ app = typer.Typer()
 
 ImageArgument = Annotated[Path, typer.Argument(help="The image file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print what the REST API answers.")]
+ClassesOption = Annotated[
+    str | None,
+    typer.Option(envvar="REGROUND_CLASSES", help="coco, coco-things, ade20k, a file, or a comma-separated list."),
+]
+ExamplesOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH", help="Learn from a labelled dataset, a folder for each class, or a reviewed run."),
+]
 ORDER = "reground.order"
 
 
@@ -34,14 +42,8 @@ def ground(
     box: Annotated[list[str] | None, typer.Option(metavar="X1,Y1,X2,Y2", help="A box, in pixels.")] = None,
     polygon: Annotated[list[str] | None, typer.Option(metavar="X,Y,...", help="A polygon, in pixels.")] = None,
     mask: Annotated[list[Path] | None, typer.Option(metavar="PNG", help="A mask of the image's size.")] = None,
-    classes: Annotated[
-        str | None,
-        typer.Option(envvar="REGROUND_CLASSES", help="coco, coco-things, ade20k, a file, or a comma-separated list."),
-    ] = None,
-    examples: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATH", help="Learn from a labelled dataset, a folder for each class, or a reviewed run."),
-    ] = None,
+    classes: ClassesOption = None,
+    examples: ExamplesOption = None,
     as_json: AsJson = False,
     out: Annotated[Path | None, typer.Option(help="Save a picture of the named regions.")] = None,
 ) -> None:
@@ -76,6 +78,39 @@ def ground(
         pictures.save(pictures.annotate(pictures.shrunk(photo), photo.size_wh, regions, grounding.regions), out)
     if all(region.status == "failed" for region in grounding.regions):
         raise InputError(f"no region could be named: {grounding.regions[0].error}")
+
+
+@app.command()
+@with_settings(METHOD, MODELS, SERVER)
+def find(
+    given: dict[str, Any],
+    image: ImageArgument,
+    classes: ClassesOption = None,
+    examples: ExamplesOption = None,
+    boxes_only: Annotated[bool, typer.Option("--boxes-only", help="Draw no masks, which is quicker.")] = False,
+    min_score: Annotated[float | None, typer.Option(help="How likely an object has to be (0.3).")] = None,
+    as_json: AsJson = False,
+    out: Annotated[Path | None, typer.Option(help="Save a picture of what was found.")] = None,
+) -> None:
+    """Find the objects in an image, and name each. --examples teach what an object is."""
+    from reground import pictures
+    from reground.cli.tables import print_classes, print_findings
+    from reground_core.images import load_photo
+    from reground_core.vocabulary import load_vocabulary
+
+    pictures.check_destination(out, [image])
+    photo, vocabulary = load_photo(image), None if classes is None else load_vocabulary(classes)
+    if vocabulary and not as_json:
+        print_classes(vocabulary)
+    interface, options = connect(given)
+    options |= {"boxes_only": boxes_only} | ({} if min_score is None else {"min_score": min_score})
+    findings = interface.find(photo, vocabulary, examples, **options)
+    if as_json:
+        typer.echo(findings.model_dump_json(indent=2))
+    else:
+        print_findings(findings)
+    if out:
+        pictures.save(findings.draw(), out)
 
 
 @app.command()

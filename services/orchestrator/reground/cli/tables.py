@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from reground.pictures import PRESENT
-from reground.results import Grounding, RegionResult
+from reground.results import Findings, Grounding, RegionResult
 from reground_core.protocols import Location
 from reground_core.vocabulary import Vocabulary
 
@@ -24,6 +24,22 @@ def print_grounding(grounding: Grounding, title: str | None = None) -> None:
     for number, region in enumerate(grounding.regions, 1):
         status = Text(region.status, COLOURS[region.status])
         table.add_row(str(number), Text(region.label or ""), status, f"{region.confidence:.2f}", Text(_detail(region)))
+    _print_names(table, grounding)
+
+
+def print_findings(findings: Findings) -> None:
+    if not findings.regions:
+        Console().print("Nothing was found. Lower --min-score, or give a few labelled photos as --examples.")
+        return
+    table = Table("#", "box x1,y1,x2,y2", "score", "label", "status", "confidence", box=box.SIMPLE_HEAD)
+    for number, region in enumerate(findings.regions, 1):
+        corners, status = ",".join(map(str, region.box_xyxy or ())), Text(region.status, COLOURS[region.status])
+        label = Text(region.label or region.error or "")
+        table.add_row(str(number), corners, f"{region.score:.2f}", label, status, f"{region.confidence:.2f}")
+    _print_names(table, findings)
+
+
+def _print_names(table: Table, grounding: Grounding) -> None:
     Console().print(table)
     if not grounding.calibrated and any(region.status == "verified" for region in grounding.regions):
         Console(stderr=True).print("No threshold was made for these classes: `verified` is a rough guide.")

@@ -56,7 +56,12 @@ async def search(folder: Path, settings: RunSettings, pipeline: Pipeline, photo:
     lesson = await asyncio.to_thread(store.lesson, picture, settings.finding.folds)
     found = await finding.find(pipeline, photo, settings.vocabulary, lesson, masks=_wants_masks(settings))
     regions = [
-        FoundRegion(region=item.region(photo.size_wh), area=item.shape.area, score=round(item.score, 4))
+        FoundRegion(
+            region=item.region(photo.size_wh),
+            area=item.shape.area,
+            score=round(item.score, 4),
+            said=finding.evidence(item).said,
+        )
         for item in found
     ]
     await asyncio.to_thread(store.add, picture, Search(regions=regions))

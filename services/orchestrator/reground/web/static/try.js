@@ -1,4 +1,4 @@
-// Try: name the regions of one photo, or locate a phrase in it.
+// Try: find and name the regions of one photo, or locate a phrase in it.
 
 import { call, getBlob, getJson } from "./api.js";
 import { FREE_TEXT, classChoice, methodChoice } from "./choices.js";
@@ -62,6 +62,8 @@ function build(samples) {
   const phrase = h("input", { placeholder: "a silver spoon", "aria-label": "Phrase", required: true });
   const examples = h("input", { placeholder: "A dataset, a folder for each class, or a run" });
   const [groundButton, locateButton] = [h("button.primary", "Name regions"), h("button", "Locate")];
+  const findButton = button("Find objects", find);
+  const finding = newest(groundError, findButton);
   const [opening, reading] = [newest(photoError), newest(classesError)];
   const [grounding, locating] = [newest(groundError, groundButton), newest(locateError, locateButton)];
   const answers = h("div.answers", remark, list);
@@ -111,6 +113,7 @@ function build(samples) {
   /** An answer never stands beside an input that it was not given for. */
   function forgetNames() {
     grounding.stop();
+    finding.stop();
     for (const entry of regions) delete entry.result;
     fill(remark);
     render();
@@ -142,11 +145,28 @@ function build(samples) {
       const [asked, started] = [[...regions], performance.now()];
       const answer = await ask("ground", { regions: asked.map(({ region }) => region), ...choices() }, signal);
       asked.forEach((entry, index) => (entry.result = answer.regions[index]));
-      const seconds = `Answered in ${((performance.now() - started) / 1000).toFixed(1)} s.`;
-      fill(remark, seconds, !answer.calibrated && " No threshold was made for these classes with this model and method, so “verified” is a rough guide.");
-      render();
-      answers.scrollIntoView({ block: "nearest" });
+      showAnswer(answer, started);
     });
+  }
+
+  /** What is found takes the place of what was found before. Boxes that a person drew stay. */
+  function find() {
+    regions = regions.filter((entry) => !entry.isFound);
+    forgetNames();
+    finding.start(async (signal) => {
+      const started = performance.now();
+      const answer = await ask("find", { boxes_only: true, ...choices() }, signal);
+      regions.push(...answer.regions.map((result) => ({ region: { box_xyxy: result.box_xyxy }, result, isFound: true })));
+      showAnswer(answer, started);
+    });
+  }
+
+  function showAnswer(answer, started) {
+    const seconds = `Answered in ${((performance.now() - started) / 1000).toFixed(1)} s.`;
+    const rough = !answer.calibrated && " No threshold was made for these classes with this model and method, so “verified” is a rough guide.";
+    fill(remark, seconds, answer.regions.length ? rough : " Nothing was found. A few labelled photos, as examples, teach what to look for.");
+    render();
+    answers.scrollIntoView({ block: "nearest" });
   }
 
   function locate() {
@@ -205,7 +225,7 @@ function build(samples) {
 
   const naming = form(
     ground,
-    h("div.fields", field("Classes", classes.list), field("Method", method.list), groundButton),
+    h("div.fields", field("Classes", classes.list), field("Method", method.list), groundButton, findButton),
     classes.typed,
     field("Examples to learn from, in the server's data folder (optional)", examples),
   );
