@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from reground.learning.confusions import doubts_by_habit
 from reground.learning.panel import Hidden, Panel
 from reground.learning.rows import NO_CLASS, Rows
 from reground.learning.shortlists import Shortlists
@@ -79,7 +80,7 @@ class Learner:
             if abs((self.labels != NO_CLASS).sum() - self._weighed) > self._weighed / 20:
                 self._weigh()
         lists = self._panel.without_own(self._lists, np.flatnonzero((self.labels != NO_CLASS) & ~self._hidden.labels))
-        self._predictions = self._conclude(lists, self._given[: self._regions])
+        self._predictions = self._conclude(lists, self._given[: self._regions], together=True)
         return self._predictions
 
     def predict(self, regions: Rows) -> Predictions:
@@ -87,7 +88,7 @@ class Learner:
         self.refresh()
         space, rows = Space.of([regions], self._space.centres), np.arange(len(regions))
         lists = self._panel.hear(space, rows, regions.pictures, regions.labels, self._hidden, self.trust.weights)
-        return self._conclude(lists, regions.labels)
+        return self._conclude(lists, regions.labels, together=False)
 
     def weights(self) -> dict[str, float]:
         self.refresh()
@@ -135,7 +136,7 @@ class Learner:
         shares = self.trust.weights[FEATURES] + 0.1
         return shares @ np.log(np.maximum(lists.distances, 1e-6)) / shares.sum()
 
-    def _conclude(self, lists: Shortlists, given: np.ndarray) -> Predictions:
+    def _conclude(self, lists: Shortlists, given: np.ndarray, together: bool) -> Predictions:
         testimony, trust = lists.testimony, self.trust
         taught = testimony.support > 0
         familiar = np.ones((len(taught), 1))
@@ -148,9 +149,14 @@ class Learner:
         doubts = np.full(len(given), np.nan)
         if (audited := given != NO_CLASS).any():
             # The features cannot speak against a class that they have hardly seen, so words must.
-            rarity = 1 / (1 + testimony.support[audited, 0] ** 2)
-            right = by_words[audited, 0] ** rarity * learnt[audited, 0] ** (1 - rarity)
-            doubts[audited] = doubt(right, trust.wrong, self.classes)
+            rarity = 1 / (1 + testimony.support[audited, :1] ** 2)
+            right = by_words[audited, :1] ** rarity * learnt[audited, :1] ** (1 - rarity)
+            rivals = learnt[audited, 1:] * (1 - right) / np.maximum(1 - learnt[audited, :1], 1e-12)
+            doubts[audited] = (
+                doubts_by_habit(testimony.classes[audited], np.hstack([right, rivals]), trust.wrong, self.classes)
+                if together
+                else doubt(right[:, 0], trust.wrong, self.classes)
+            )
         order = np.arange(len(taught))[:, None], np.argsort(-probabilities, 1)
         strange = (familiar[:, 0] < 0.5) & taught[order][:, 0]
         return Predictions(testimony.classes[order], probabilities[order], strange, doubts)

@@ -13,7 +13,7 @@ MISNAMED_IN_FULL = 0.7
 # The standard deviations of those first guesses.
 SPREAD_OF_NAMES, SPREAD_OF_VLM, SPREAD_OF_FEATURES = 0.5, 0.3, 4.0
 # The share of wrong labels is guessed as though this many of that many had been found wrong.
-WRONG_AT_FIRST = (1, 25)
+WRONG_AT_FIRST = (2, 30)
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,6 @@ def _likeliest(
     barred, guess, features = held_out.barred(), guess.astype(float), len(witnesses[FEATURES])
     barred[:, 0] = 0
     firmness = np.array([SPREAD_OF_NAMES, SPREAD_OF_VLM, *[SPREAD_OF_FEATURES] * features]) ** -2.0
-    # A common class counts for less than its numbers, or it alone would choose the weights.
-    shares = np.bincount(held_out.classes[:, 0])[held_out.classes[:, 0]] ** -0.5
-    shares /= shares.mean()
     weights, wrong = guess.copy(), known_wrong or WRONG_AT_FIRST[0] / WRONG_AT_FIRST[1]
 
     def loss(weights: np.ndarray, counted: np.ndarray) -> float:
@@ -73,7 +70,7 @@ def _likeliest(
         wrong = known_wrong or min(
             (doubts.sum() + corrected + WRONG_AT_FIRST[0]) / (len(doubts) + WRONG_AT_FIRST[1]), 0.3
         )
-        counted = shares * (1 - doubts)
+        counted = 1 - doubts
         # One step of Newton's method on the labels that are believed, with no weight below 0.
         centred = witnesses - np.einsum("wnk,nk->wn", witnesses, probabilities)[..., None]
         slope = centred[..., 0] @ counted - firmness * (weights - guess)
