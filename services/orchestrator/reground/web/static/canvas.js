@@ -126,6 +126,7 @@ export function createCanvas({ onPick, onMove, onDraw }) {
       const [x1, y1, x2, y2] = chosen?.box_xyxy ?? [0.45 * size[0], 0.45 * size[1], 0.55 * size[0], 0.55 * size[1]];
       look([(x1 + x2) / 2, (y1 + y2) / 2], fitting(CONTEXT * (x2 - x1), CONTEXT * (y2 - y1)));
     },
+    pan: (steps) => look(view.middle.map((value, axis) => value + (steps[axis] * room()[axis]) / 4 / view.scale), view.scale),
     /** The chosen box, a step further; with `resize`, only its lower right corner. */
     nudged: (steps, resize) => shifted(chosen.box_xyxy, [!resize, !resize, true, true], steps.map((step) => step * Math.ceil(2 / view.scale))),
   };

@@ -12,12 +12,12 @@ const HINT = "Drag a box or its edges to adjust it. Drag elsewhere, or with Shif
 /** `regionOf(id)` gives a region that the review has on its cards. */
 export function createEditor(session, picker, { regionOf, onClose }) {
   const canvas = createCanvas({ onPick: pick, onMove: move, onDraw: draw });
-  const [title, problem, told] = [h("h2"), errorLine(), h("span.muted.recent", { role: "status" })];
+  const [title, problem] = [h("h2"), errorLine()];
   const keys = { c: "Rename…", x: "Remove", w: "Zoom", p: "Previous photo", n: "Next photo", e: "Back to the cards" };
   const buttons = Object.fromEntries(Object.entries(keys).map(([key, text]) => [key, keyed(key.toUpperCase(), text, () => commands()[key]())]));
-  const bar = h("div.row", Object.values(buttons), told);
+  const bar = h("div.row", Object.values(buttons));
   const element = h("section.stack.editor", { "aria-label": "Boxes", hidden: true }, h("div.row", title, h("p.muted", HINT)), problem, canvas.element, bar);
-  let photo, chosen, ticket, nudging, edition = 0, acting = Promise.resolve(), wanted;
+  let photo, chosen, ticket, nudging, pending = 0, acting = Promise.resolve(), wanted;
 
   const get = (read, path, query) => read(`${session.base}/${path}?${new URLSearchParams(query)}`, { seconds: GIVE_UP_SECONDS });
 
@@ -35,7 +35,7 @@ export function createEditor(session, picker, { regionOf, onClose }) {
     canvas.element.ariaBusy = "true";
     show();
     return attempt(problem, async () => {
-      await session.outbox.flush();
+      await acting.then(session.outbox.flush);
       const loaded = await get(getJson, "boxes", { image });
       if (ticket !== own) return;
       // A photo that cannot be shown must not block the way to the next.
@@ -54,10 +54,10 @@ export function createEditor(session, picker, { regionOf, onClose }) {
   /** Take in what has been saved, by anybody, unless the user has gone on meanwhile. */
   async function refresh() {
     if (wanted) return problem.textContent && open(...wanted);
-    const [own, began] = [ticket, edition];
-    const isQuiet = () => !session.outbox.waiting().length && !canvas.isDragging && !nudging && !picker.element.open;
+    const [own, began] = [ticket, session.outbox.edition];
+    const isQuiet = () => !pending && !session.outbox.waiting().length && !canvas.isDragging && !nudging && !picker.element.open;
     const loaded = isQuiet() && (await get(getJson, "boxes", { image: photo.image }).catch(() => null));
-    if (!loaded || ticket !== own || edition !== began || !isQuiet()) return;
+    if (!loaded || ticket !== own || session.outbox.edition !== began || !isQuiet()) return;
     // Boxes keep their meaning only on the picture that is shown.
     if (loaded.seen !== photo.seen) return open(photo.image, chosen?.id);
     [photo, chosen] = [loaded, loaded.boxes.find(({ id }) => id === chosen?.id)];
@@ -65,28 +65,24 @@ export function createEditor(session, picker, { regionOf, onClose }) {
   }
 
   /** Acts keep their order, although a region's card may have to be fetched first. */
-  function withRegion(box, act) {
-    edition++;
-    acting = acting.then(() => attempt(problem, async () => {
-      const region = regionOf(box.id) ?? (box.region ??= await get(getJson, `regions/${box.id}`));
-      act(region);
-      edition++;
-    }));
+  function inTurn(act) {
+    pending++;
+    acting = acting.then(act).catch((error) => fill(problem, `That change is not saved. ${error.message}`)).finally(() => pending--);
   }
+
+  const withRegion = (box, act) => inTurn(async () => act(regionOf(box.id) ?? (box.region ??= await get(getJson, `regions/${box.id}`))));
 
   function pick(box) {
     settle();
     chosen = box;
-    fill(told, box && h("bdi", box.name ?? "unnamed"));
+    if (!wanted) fill(problem);
     show();
   }
 
   /** A drawn box is changed by erasing it and drawing it again. */
   function redraw(box, changes) {
-    const erased = box.id;
-    Object.assign(box, changes);
-    box.id = session.draw(photo, changes && box, erased);
-    edition++;
+    const [drawnOn, drawn] = [photo, changes && { ...Object.assign(box, changes) }];
+    inTurn(() => (box.id = session.draw(drawnOn, drawn, box.id)));
   }
 
   function move(box_xyxy, box = chosen) {
@@ -97,7 +93,7 @@ export function createEditor(session, picker, { regionOf, onClose }) {
 
   /** Arrow keys that follow each other are one move. */
   function nudge(steps, resize) {
-    if (!chosen) return;
+    if (!chosen) return canvas.pan(steps);
     const box = canvas.nudged(steps, resize);
     if (box[2] - box[0] < 1 || box[3] - box[1] < 1) return;
     chosen.box_xyxy = box;

@@ -13,7 +13,7 @@ import { arrows, createSheet } from "./sheet.js";
 
 const SHOW = { open: "To review", skipped: "Skipped", decided: "Decided", all: "All" };
 const ANSWERS = { any: "Any", differs: "Differs from given", verified: "Verified", unsure: "Unsure", no_match: "No match", failed: "Failed" };
-const FLAGS = { found: "Found, not in the dataset", loose: "Loose box", duplicate: "Duplicate" };
+const FLAGS = { found: "Found", loose: "Loose box", duplicate: "Duplicate" };
 const POLL_MS = 3000;
 // A key that comes sooner after a region appeared by itself was not meant for it.
 const NOTICE_MS = 300;

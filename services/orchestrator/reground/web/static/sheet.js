@@ -43,6 +43,8 @@ export function createSheet(session, pictures, picker, onClose) {
   function show(shown, ofClass) {
     [regions, category] = [shown, ofClass];
     pictures.prefer(regions);
+    // Fewer tiles are larger.
+    tiles.style.setProperty("--tile", `${Math.min(59 / Math.sqrt(regions.length), 19)}%`);
     clearTimeout(glance);
     glance = setTimeout(() => ((glance = null), showCount()), GLANCE_MS);
     fill(title, category ? ["Suggested as ", named(category)] : "Sheet");
