@@ -220,7 +220,9 @@ export async function reviewScreen(id, signal) {
 
   function onKey(event) {
     keyboard = true;
-    if (document.querySelector("dialog[open]") || event.target.matches("select, input") || event.altKey) return;
+    // For a moment, the focus may still be in a dialog that has closed.
+    const isTyping = event.target.matches("select, input") && !event.target.closest("dialog");
+    if (document.querySelector("dialog[open]") || isTyping || event.altKey) return;
     // On a keyboard without Latin letters, a key goes by its place.
     const key = (/^[ -~]/.test(event.key) ? event.key : event.code.replace(/^(Key|Digit)/, "")).toLowerCase();
     const chord = event.ctrlKey || event.metaKey;
