@@ -58,7 +58,8 @@ class Review:
                 state.answers.figures()
                 self._cards = Cards(state)
             now = time.monotonic()
-            self._next_look, self._trouble = now + max(PAUSE_SECONDS, (now - started) / LOOKING_SHARE), ""
+            rest = 0 if only_first else (now - started) / LOOKING_SHARE
+            self._next_look, self._trouble = now + max(PAUSE_SECONDS, rest), ""
 
     def about(self) -> dict[str, Any]:
         """A page asks again when `version` changes."""
@@ -135,6 +136,8 @@ class Review:
         state = cards.state
         labels, figures = state.reviews.labels, state.answers.figures()
         problems = [*state.reviews.problems(), *state.snapshot.contents.problems]
+        # Among bare photos every region is a found one.
+        flags = [flag for flag in FLAGS if flag != "found" or state.snapshot.settings.kind == "audit"]
         trouble = state.snapshot.trouble and NO_DATASET.format(state.snapshot.trouble)
         return {
             "version": state.snapshot.settings.questions,
@@ -143,7 +146,7 @@ class Review:
             "decided": int(((labels >= 0) | (labels == REMOVED)).sum()),
             "skipped": int((labels == SKIPPED).sum()),
             "unanswered": int((~state.snapshot.answered & (labels == NONE)).sum()),
-            "flagged": {flag: int((labels[cards.flagged(flag)] == NONE).sum()) for flag in FLAGS},
+            "flagged": {flag: int((labels[cards.flagged(flag)] == NONE).sum()) for flag in flags},
             "proof": figures.get("proof"),
             "warning": figures.get("warning"),
             "trouble": self._trouble or trouble,

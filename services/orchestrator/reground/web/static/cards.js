@@ -62,7 +62,7 @@ export function detail(region, me, picture, whole, press) {
       region.given && action("K", ["Keep ", named(region.given)]),
       action("C", "Change…"),
       region.better && !region.move && action("F", "Take the better box"),
-      action("X", region.repeats ? "Remove the duplicate" : "Not an object"),
+      action("X", region.repeats ? "Remove it" : "Not an object"),
       action("S", "Skip"),
     ),
     region.alternatives.length > 0 && [h("p.muted", "Or else"), h("div.actions", region.alternatives.map(other))],
