@@ -104,13 +104,13 @@ class Learner:
         return total
 
     def _folds(self) -> Hidden:
-        """Every label hidden from its picture or, among too few pictures, from its region and that one's copies."""
-        labelled = self.labels != NO_CLASS
-        if len(np.unique(self.pictures[labelled])) >= FEWEST_PICTURES:
-            return Hidden(self.pictures, labelled)
-        groups, seen = np.arange(len(self.labels)), dict[bytes, int]()
-        for row in np.flatnonzero(labelled).tolist():
-            groups[row] = seen.setdefault(self._space.vectors[CONTRASTIVE][row].tobytes(), row)
+        """Every label, hidden from its picture. A decision is hidden from its region and that one's copies instead,
+        since it does teach its neighbours; so is any label where there are too few pictures."""
+        labelled, given = self.labels != NO_CLASS, self._given != NO_CLASS
+        singly = labelled & ~given if len(np.unique(self.pictures[given])) >= FEWEST_PICTURES else labelled
+        groups, seen = self.pictures.copy(), dict[int, int]()
+        for row in np.flatnonzero(singly).tolist():
+            groups[row] = seen.setdefault(hash(self._space.vectors[CONTRASTIVE][row].tobytes()), -2 - row)
         return Hidden(groups, labelled)
 
     def _weigh(self) -> None:
@@ -130,7 +130,7 @@ class Learner:
         self.held_out, self.trust = (rows, lists.testimony), weigh(lists.testimony, self.classes, corrected)
         if len(rows) > 1:
             usual, high = np.quantile(self._strangeness(lists), (0.5, 0.95))
-            self._usual = high, max(high - usual, 0.15)
+            self._usual = high, max(high - usual, 0.15 + 1 / len(rows))
 
     def _strangeness(self, lists: Shortlists) -> np.ndarray:
         shares = self.trust.weights[FEATURES] + 0.1

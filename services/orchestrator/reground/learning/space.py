@@ -8,6 +8,8 @@ import numpy as np
 from reground.learning.rows import NO_CLASS, Beliefs, Rows
 from reground_core.encoders.protocol import CONTRASTIVE
 
+# Only this much of the mean is taken away, so that a region near it, or a lone example, keeps a direction.
+CENTRING = 0.85
 # It lets many labels fit how common each class is, and is too small for one label to claim every region.
 INTERCEPT = 0.15
 # One verdict of the VLM moves a class by at most this many nats.
@@ -25,13 +27,14 @@ class Space:
 
     @classmethod
     def of(cls, parts: Sequence[Rows], centres: Mapping[str, np.ndarray] | None = None) -> "Space":
+        """Centred on the last part: examples are spread over the classes, while one class may swamp a dataset."""
         vectors, lengths, found = {}, {}, {}
         for feature in centres or parts[0].vectors:
             arrays = [part.vectors[feature] for part in parts]
             vectors[feature] = np.full((sum(map(len, arrays)), arrays[0].shape[1] + 1), INTERCEPT, np.float32)
             joined = np.concatenate(arrays, out=vectors[feature][:, :-1])
-            # The mean is shrunk a little, so that a lone example does not vanish.
-            found[feature] = centres[feature] if centres else joined.sum(0) / np.float32(len(joined) + 0.5)
+            last = joined[len(joined) - len(parts[-1]) :]
+            found[feature] = centres[feature] if centres else last.sum(0) * np.float32(CENTRING / (len(last) + 0.5))
             joined -= found[feature]
             lengths[feature] = np.sqrt(np.einsum("nd,nd->n", joined, joined)) + np.float32(1e-6)
             joined /= lengths[feature][:, None]
