@@ -16,6 +16,8 @@ LATER = (48, 72, 240), (0.02, 0.1, 0.25)
 # A batch is drawn once it holds this share of the open regions. The share falls to 0 over `PATIENCE` decisions.
 WANTED_SHARE, PATIENCE = 0.8, (72, 240)
 FEWEST_DECISIONS = 24
+# A batch holds at least this many regions for each that its check takes.
+WORTH_CHECKING = 1.5
 
 
 @dataclass
@@ -87,12 +89,16 @@ class Proof:
         exportable, precise = int(self.exportable.sum()), f"at {self._precision * 100:g}% or better"
         so_far = f"Checked {checked:,}, {f'{wrong:,} wrong or skipped' if wrong else 'all right'}: " if checked else ""
         ready = f"{exportable:,} {'region' if exportable == 1 else 'regions'} can be exported {precise}."
+        left = int((self._decided == NO_CLASS).sum())
         candidates = current.tally.left - current.needed if current else 0
         if current:
             text = f"{so_far}{current.needed:,} more random checks can prove {candidates:,} regions {precise}."
             text += f" Already {ready}" if exportable else ""
         elif exportable:
             text = so_far + ready
+        elif WORTH_CHECKING * checks_needed(left, self._precision) >= left:
+            text = "So few regions are open that a random check would save little. Decide them, quickest on sheets."
+            text = text if left else "Every region is decided."
         else:
             text = f"No answer is proved {precise} yet. A random check begins once review has taught enough."
         return {
@@ -123,7 +129,7 @@ class Proof:
         margin = max(np.interp(len(rows), SIZES, MARGINS), np.interp(since, *LATER)) * 0.7**failures
         worst, tolerated = max(np.interp(len(rows), SIZES, WORST_DOUBTS), 6 * margin), 1 - self._precision
         rows = rows[(expected <= margin * tolerated) & (1 - confidence[rows] <= worst * tolerated)]
-        if len(rows) <= max(wanted, 1.5 * checks_needed(len(rows), self._precision, failures)):
+        if len(rows) <= max(wanted, WORTH_CHECKING * checks_needed(len(rows), self._precision, failures)):
             return None
         rows = random.permutation(rows)
         return Batch(rows, self._answers[rows], failures, decisions)
