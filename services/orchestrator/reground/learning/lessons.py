@@ -21,7 +21,9 @@ NOTES = {
     NO_OBJECT: "it looks like the regions that are not objects",
     OTHER_CLASS: "it looks like the examples of a class that was not asked for",
 }
-LESSON = np.dtype([("guesses", "i4", GUESSES), ("beliefs", "f4", GUESSES), ("doubt", "f4"), ("fit", "i1")])
+LESSON = np.dtype(
+    [("guesses", "i4", GUESSES), ("beliefs", "f4", GUESSES), ("doubt", "f8"), ("no_object", "f4"), ("fit", "i1")]
+)
 """What was learnt about a region. One that is `UNTAUGHT` keeps the dialogue's answer."""
 
 
@@ -52,6 +54,7 @@ class Numbering:
         lessons, width = untaught(len(places)), kept[1].shape[1]
         lessons["guesses"][:, :width], lessons["beliefs"][:, :width] = places[kept], predictions.probabilities[kept]
         lessons["doubt"] = predictions.doubts
+        lessons["no_object"] = (predictions.probabilities * (classes == self.no_object)).sum(1)
         in_own_words = (best == 0) & (self.listed == 0)
         lessons["fit"] = np.select(
             [in_own_words, predictions.strange, best == self.no_object, best == self.no_object + 1],
@@ -61,7 +64,7 @@ class Numbering:
 
 
 def untaught(count: int) -> np.ndarray:
-    return np.full(count, np.array((NO_CLASS, 0, np.nan, UNTAUGHT), LESSON))
+    return np.full(count, np.array((NO_CLASS, 0, np.nan, 0, UNTAUGHT), LESSON))
 
 
 def beliefs_of(results: Sequence[RegionResult | None]) -> Beliefs:

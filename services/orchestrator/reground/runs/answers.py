@@ -23,6 +23,7 @@ from reground.runs.student import Student, can_learn
 
 # This many questions are chosen for what they teach. The others follow by their confidence.
 QUESTIONS = 48
+LIKELY_OBJECT = 0.5
 
 
 @dataclass(frozen=True)
@@ -167,11 +168,16 @@ class Answers:
     def _blindness(self) -> str | None:
         return cannot_see(self._snapshot)
 
+    @cached_property
+    def _unlikely(self) -> np.ndarray:
+        """Found regions that are probably nothing. In an audit their doubt says so already."""
+        return (self._snapshot.contents.found_scores < LIKELY_OBJECT) & (self._snapshot.settings.kind == "label")
+
     def _by_doubt(self) -> np.ndarray:
         now, snapshot = self._now(), self._snapshot
         worth = np.nan_to_num(now.doubt, nan=1) if snapshot.settings.kind == "audit" else -now.confidence
         # Most failures have no picture to judge.
-        order = np.lexsort((-worth, self.proved(), snapshot.stored["status"] == FAILED))
+        order = np.lexsort((-worth, self.proved(), self._unlikely, snapshot.stored["status"] == FAILED))
         return order[(snapshot.answered & (now.decided == NONE))[order]]
 
     def _to_teach_and_prove(self) -> np.ndarray:
@@ -190,6 +196,7 @@ class Answers:
     def _statuses(self, threshold: float) -> np.ndarray:
         stored = self._snapshot.stored
         verified = stored["approved"] & (stored["confidence"] >= threshold) & (stored["status"] != FAILED)
+        verified &= ~(self._snapshot.contents.found_scores < LIKELY_OBJECT)
         lessons, rejected = self._now().learnt.lessons, stored["status"] == NO_MATCH
         return statuses(lessons, stored["guesses"][:, 0], verified, rejected, threshold)
 
@@ -219,7 +226,7 @@ class Answers:
         moment = _Moment.of(learnt, decided, snapshot.stored)
         self._learnt, self._proof = learnt, self._checks.proof(moment.offered, decided)
         if student and snapshot.settings.kind == "label":
-            doubtful = np.flatnonzero(self._proof.doubtful()[student.rows])
+            doubtful = np.flatnonzero((self._proof.doubtful() & ~self._unlikely)[student.rows])
             learnt.questions = student.rows[most_teaching(student.learner, doubtful, QUESTIONS)].tolist()
         if student and len(snapshot) > SMALL:
             learnt.save(snapshot)

@@ -46,4 +46,4 @@ def _file(snapshot: Snapshot) -> Path:
 
 
 def _basis(snapshot: Snapshot) -> str:
-    return short_hash(snapshot.settings, snapshot.contents.signature, len(snapshot.index.files))
+    return short_hash(snapshot.settings, snapshot.contents.basis, len(snapshot.index.files))

@@ -19,6 +19,7 @@ def can_learn(snapshot: Snapshot) -> bool:
 
 class Student:
     def __init__(self, snapshot: Snapshot, hears_vlm: bool = True) -> None:
+        self._missing = snapshot.contents.found_scores if snapshot.settings.kind == "audit" else None
         self._count, self._numbering = len(snapshot), Numbering(len(snapshot.settings.vocabulary or ()))
         stored, examples, (pictures, of_examples) = snapshot.stored, snapshot.examples, snapshot.picture_groups
         self.rows = np.flatnonzero(stored["status"] != FAILED)
@@ -56,4 +57,7 @@ class Student:
         lessons = untaught(self._count)
         if (self.learner.labels != NO_CLASS).any():
             lessons[self.rows] = self._numbering.lessons(self.learner.predictions)
+        if self._missing is not None:
+            # What is in doubt about a region that an audit has found is the lack of a label.
+            lessons["doubt"] = np.fmax(lessons["doubt"], self._missing * (1 - lessons["no_object"]))
         return lessons
