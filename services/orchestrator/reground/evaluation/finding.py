@@ -1,22 +1,20 @@
 """What finding came to: its precision and recall in an evaluation, and an audit's lists of missing and bad boxes."""
 
 import io
-from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
 from typing import Any
 
 import numpy as np
 
 from reground.evaluation.bootstrap import Bootstrap
-from reground.runs.contents import Contents
+from reground.runs.duplicates import duplicates
 from reground.runs.found import SURE
-from reground.runs.geometry import bounds, overlaps
+from reground.runs.geometry import bounds
 from reground.runs.reviews import REMOVED
 from reground.runs.run import RunState
 from reground.runs.spreadsheets import to_csv
 from reground_core.errors import InputError
 
-DUPLICATE = 0.85
 RESAMPLES = 200
 
 
@@ -25,7 +23,7 @@ def finding_figures(state: RunState) -> dict[str, Any]:
     figures: dict[str, Any] = {"searched": sum(not file.missing for file in contents.images) - len(contents.unsearched)}
     figures["found"] = int((contents.found_scores > SURE).sum())
     if snapshot.settings.kind == "audit":
-        figures |= {"loose": len(contents.better), "duplicates": sum(1 for _ in duplicates(contents))}
+        figures |= {"loose": len(contents.better), "duplicates": len(duplicates(contents))}
     # A report has its other figures even without the dataset.
     with suppress(InputError):
         figures |= _measured(state) if snapshot.settings.kind == "finding" else {}
@@ -126,19 +124,7 @@ def missing_csv(state: RunState) -> str:
 def boxes_csv(state: RunState) -> str:
     """A duplicate names the region that it repeats, and a loose box has a better one."""
     contents = state.snapshot.contents
-    rows: list[tuple] = [(row, "duplicate", contents.ids[first], *[""] * 4) for row, first in duplicates(contents)]
+    rows: list[tuple] = [(row, "duplicate", contents.ids[first], *[""] * 4) for row, first in duplicates(contents).items()]
     rows += [(row, "loose", "", *box_xyxy) for row, box_xyxy in contents.better.items()]
     named = ((contents.images[contents.image_of[row]].name, contents.ids[row], *rest) for row, *rest in rows)
     return to_csv(("image", "region_id", "fault", "same_as", "x1", "y1", "x2", "y2"), named)
-
-
-def duplicates(contents: Contents) -> Iterator[tuple[int, int]]:
-    """Each of the dataset's regions that repeats an earlier one of its image, with that one."""
-    for image in range(len(contents.images)):
-        rows = [row for row in contents.rows(image) if not contents.is_found[row]]
-        boxes, areas = contents.boxes_xyxy[rows], np.array([contents.areas[row] for row in rows])
-        for place in range(1, len(rows)):
-            # Two masks in one box, such as a thing and its background, are no duplicates.
-            alike = np.minimum(areas[:place], areas[place]) >= DUPLICATE * np.maximum(areas[:place], areas[place])
-            if (shared := overlaps(boxes[:place], boxes[place]) * alike).max() >= DUPLICATE:
-                yield rows[place], rows[int(shared.argmax())]
