@@ -22,9 +22,12 @@ def review(
 ) -> None:
     """Accept or correct a run's labels in the browser. Each decision teaches the rest, and no model is loaded."""
     import asyncio
+    import gc
     import threading
     import webbrowser
 
+    # Starting makes many objects and next to no garbage, and looking for it would take a sixth of the time.
+    gc.disable()
     from reground.web.apps import review_app
     from reground.web.review import Review
     from reground_core.http.serve import claim_port, serve
@@ -37,6 +40,7 @@ def review(
         claimed.listen()
         url = f"http://{HOST}:{claimed.getsockname()[1]}/"
         regions = len(opened.cards.state.snapshot)
+        gc.enable()
         typer.echo(f"Review {regions:,} regions at {url} (Ctrl-C stops; each decision is saved at once)")
         if browse:
             # Some browsers return only when they are closed.

@@ -3,7 +3,7 @@
 One is pending until the dataset itself has that box, as it does once an export is adopted.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -26,10 +26,8 @@ class DrawnBox(NamedTuple):
 
 
 class Boxes:
-    def __init__(
-        self, snapshot: Snapshot, events: Events, matcher: Matcher, place_of: Callable[[Decision], int]
-    ) -> None:
-        self._contents, self._events, self._matcher, self._place_of = snapshot.contents, events, matcher, place_of
+    def __init__(self, snapshot: Snapshot, events: Events, matcher: Matcher) -> None:
+        self._contents, self._events, self._matcher = snapshot.contents, events, matcher
         self._file, self._adopted = snapshot.folder / ADOPTED, set[str]()
         with suppress(OSError):
             self._adopted = set(self._file.read_text("ascii", "replace").split())
@@ -42,12 +40,13 @@ class Boxes:
         self.drawn: list[DrawnBox] = []
         self.stranded: list[tuple[Decision, str]] = []
 
-    def take(self, event: Event) -> None:
+    def take(self, event: Event, place: int) -> None:
+        """`place` is the class of a drawn box."""
         made = self._events.decision(event)
         if event.action == "move":
             self._moves.append((event, made, self._move(event.row, made)))
         elif event.action == "add":
-            self._draws.append((made, self._draw(made)))
+            self._draws.append((made, self._draw(made, place)))
         else:
             self._erasures.append(made)
 
@@ -75,7 +74,7 @@ class Boxes:
             return after
         return None if lies_at(contents.boxes_xyxy[row], after) else "the dataset's box has changed since"
 
-    def _draw(self, made: Decision) -> DrawnBox | str | None:
+    def _draw(self, made: Decision, place: int) -> DrawnBox | str | None:
         if (image := self._matcher.image(made)) is None:
             return "it fits no image"
         if self._matcher.holds(made, image):
@@ -85,4 +84,4 @@ class Boxes:
             return None
         if made.id in self._adopted:
             return None
-        return DrawnBox(image, self._matcher.scaled(made, image, made.to_xyxy), self._place_of(made), made)
+        return DrawnBox(image, self._matcher.scaled(made, image, made.to_xyxy), place, made)

@@ -219,15 +219,12 @@ class Reviews:
         self._replay()
 
     def _replay(self) -> None:
-        def place_of(made: Decision) -> int:
-            return self._label(made.action, made.label, made.description)
-
         self._undone: set[str | None] = set()
         self._history: dict[int, list[Event]] = {}
         self._unmatched: list[Event] = []
         self._overruled: dict[int, Event] = {}
         self._strays: dict[Event, tuple[Decision, str]] = {}
-        labels, boxes = np.full(len(self._snapshot), NONE), Boxes(self._snapshot, self.events, self._matcher, place_of)
+        labels, boxes = np.full(len(self._snapshot), NONE), Boxes(self._snapshot, self.events, self._matcher)
         self._apply(self.events.briefly, labels, boxes)
         self.boxes = boxes
         self.labels = labels
@@ -313,7 +310,7 @@ class Reviews:
         label = cache(self._label)
         for event in events:
             if event.action in OF_BOXES:
-                boxes.take(event)
+                boxes.take(event, label(event.action, event.label, event.description))
                 continue
             if event.action == "undo":
                 self._undone.add(event.undoes)
