@@ -68,7 +68,7 @@ class Events:
             # A folder that cannot be written is read all the same.
             with suppress(OSError):
                 index = _Index.model_construct(
-                    basis=basis, bookmark=log.bookmark, events=list(map(tuple, self.briefly))
+                    basis=basis, bookmark=log.bookmark, events=[event[:] for event in self.briefly]
                 )
                 write_atomically(file, index.model_dump_json())
 

@@ -63,6 +63,9 @@ class Choice:
 
 
 class Reviews:
+    boxes: Boxes
+    _strays: dict[Event, tuple[Decision, str]]
+
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._lock = snapshot, threading.RLock()
         vocabulary = snapshot.settings.vocabulary
@@ -223,7 +226,7 @@ class Reviews:
         self._history: dict[int, list[Event]] = {}
         self._unmatched: list[Event] = []
         self._overruled: dict[int, Event] = {}
-        self._strays: dict[Event, tuple[Decision, str]] = {}
+        self._strays = {}
         labels, boxes = np.full(len(self._snapshot), NONE), Boxes(self._snapshot, self.events, self._matcher)
         self._apply(self.events.briefly, labels, boxes)
         self.boxes = boxes
@@ -244,11 +247,12 @@ class Reviews:
     def _decision(self, choice: Choice, author: str) -> Decision:
         if choice.id in self.events.by_id:
             return self.events.decision(self.events.by_id[choice.id])
-        seen, row = (choice.region, None) if isinstance(choice.region, SeenRegion) else (None, choice.region)
+        region = choice.region
+        seen, row = (region, None) if isinstance(region, SeenRegion) else (self.seen(region), region)
         label = self._category(choice.label, row) if choice.action in ("accept", "change", "add") else None
         made = Decision(
             **({"id": choice.id} if choice.id else {}),
-            **dict(seen or self.seen(row)),
+            **dict(seen),
             action=choice.action,
             label=label and label.name,
             description=label.description if label and len(self._named.get(plain(label.name), ())) > 1 else None,
