@@ -6,6 +6,8 @@ import numpy as np
 
 from reground_core.regions import Shape
 
+SIGNS = 5
+
 
 def height_in_image(shape: Shape, image_wh: tuple[int, int]) -> Literal["top", "middle", "bottom"]:
     rows = shape.mask().sum(1)

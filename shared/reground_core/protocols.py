@@ -100,6 +100,9 @@ class Verdict(Message):
     declined: str | None = Field(None, description="Why the model would not take this region")
     usage: Usage = Usage()
 
+    def less_leaning(self, largest: float) -> float | None:
+        return None if self.logit is None else self.logit - min(max(self.leaning, -largest), largest)
+
 
 class LocateRequest(Message):
     photo: Photo

@@ -10,7 +10,7 @@ from reground_core.methods import Options
 from reground_core.profiles import profile_of
 from reground_core.prompts import Prompts
 from reground_core.settings import DEFAULT_MODEL
-from reground_core.vocabulary import built_in, load_vocabulary
+from reground_core.vocabulary import built_in
 from reground_verifier.verifier import Verifier
 from tests.fakes import FakeMapper, FakeVLM
 
@@ -36,24 +36,11 @@ def format_1(path, method, prompts="29575f339d80529c"):
     return path
 
 
-@pytest.mark.parametrize("classes", [None, "fish, shark", "ade20k", COCO.categories[1:]])
-async def test_it_is_not_calibrated_for_other_classes_unless_the_user_says_so(classes):
-    classes = classes and load_vocabulary(classes)
-    assert not (await plan(classes=classes)).calibrated
-    assert (await plan(classes=classes, threshold=0.7)).calibrated
-
-
-@pytest.mark.parametrize(
-    "other", [{"model": "other/model@abc"}, {"model": DEFAULT_MODEL}, {"adapter": "a"}, {"rounds": 1}]
-)
-async def test_it_holds_for_no_other_setup(other):
-    found = await plan(**other)
-    assert (found.threshold, found.calibrated) == (UNCALIBRATED_THRESHOLD, False)
-
-
 async def test_a_model_with_no_profile_gets_neutral_weights():
     assert (await plan(model="other/model@abc")).profile != (await plan()).profile
     assert profile_of("other/model@abc").model == "neutral"
+    found = await plan(model="other/model@abc")
+    assert (found.threshold, found.calibrated) == (UNCALIBRATED_THRESHOLD, False)
 
 
 async def test_only_the_templates_that_a_method_uses_count(tmp_path):

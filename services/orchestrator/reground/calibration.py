@@ -40,7 +40,7 @@ class Setup(BaseModel):
     verifier: Identity | None
     method: Method
     mapper: str | None = Field(None, description="The model that maps written names, in a method that always writes")
-    contrastive: dict[str, str] = Field({}, description="The identity of each feature that proposes names")
+    contrastive: str | None = Field(None, description="The identity of the vectors that propose names")
     profile: str | None = Field(None, description="A hash of the fitted weights, in a method that has any")
 
     def differences(self, other: "Setup") -> list[str]:

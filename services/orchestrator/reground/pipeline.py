@@ -65,6 +65,8 @@ class Pipeline:
     locator: VerifierService | None = None
     calibration: Path | None = None
     finder: FinderService | None = None
+    weights: Weights | None = None
+    """In place of the models' own profiles, while those are being fitted."""
     _plans: LRUCache[tuple[Method, str | None], Plan] = field(default_factory=lambda: LRUCache(100), init=False)
 
     async def plan(self, method: Method, vocabulary: Vocabulary | None = None) -> Plan:
@@ -134,7 +136,7 @@ class Pipeline:
     async def name_vectors(self, vocabulary: Vocabulary) -> np.ndarray:
         """(classes, width), scaled so that their products with a region's `contrastive` vector are logits."""
         weights = weights_of(contrastive=(await self.mapper.features())[CONTRASTIVE])
-        return await self._contrastive.name_vectors(vocabulary, weights.contrastive)
+        return (await self._contrastive.names(vocabulary, weights.contrastive.caption)).main
 
     async def locate(self, photo: Photo, phrases: Sequence[str]) -> list[Location]:
         try:
@@ -154,7 +156,7 @@ class Pipeline:
         else:
             agent = await self.agent.identify()
         verifier = await self.verifier.identify() if method.feedback == "verifier" else None
-        weights = weights_of(
+        weights = self.weights or weights_of(
             contrastive=features.get(CONTRASTIVE), agent=agent.model, verifier=verifier.model if verifier else None
         )
         sentences = [sentence.template for sentence in weights.agent.masks + weights.agent.boxes]
@@ -163,7 +165,7 @@ class Pipeline:
             verifier=verifier and verifier.using(map(question_template, _rule(method, weights).views)),
             method=method,
             mapper=(await self.mapper.identify()).model if vocabulary and not method.ranks else None,
-            contrastive={name: features[name] for name in weights.contrastive.features if features},
+            contrastive=features.get(CONTRASTIVE),
             profile=digest(weights) if method.ranks else None,
         )
         return Plan(setup, *choose_threshold(setup, self.calibration, vocabulary), weights)

@@ -16,10 +16,13 @@ class Fitted(BaseModel):
 class ContrastiveWeights(Fitted):
     caption: str
     """The text that stands for a wording, which replaces `{}`."""
-    features: dict[str, float]
-    """The weight of each feature's logits."""
+    any_wording: float
+    main_wording: float
+    """The weights of a class's logits: of all its wordings together, and of its main one."""
     outline: tuple[float, ...]
     """The log-odds that a mask is background, as weights of its `background_signs`."""
+    listed: tuple[float, float]
+    """The log-odds that the region's class is in the list at all: a constant, and the weight of the best logit."""
 
 
 class WeighedSentence(Sentence):
@@ -57,6 +60,8 @@ class VerifierWeights(Fitted):
     offset: float
     background: float
     """For a background class, which the verifier finds behind anything."""
+    lost_below: float
+    """Where the agent's log-probability of all the listed names is this, a verdict counts half, and below it less."""
     largest_leaning: float
     """A model that is sure of "no" with no image is right: taking all of that off would make any name a yes."""
     worth_checking: float

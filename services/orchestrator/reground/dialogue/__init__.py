@@ -53,8 +53,7 @@ class Dialogue:
                 if verdict is None or verdict.declined:
                     region.declined = verdict.declined if verdict else region.declined
                     continue
-                leaning = min(max(verdict.leaning, -self.largest_leaning), self.largest_leaning)
-                logit = name.verdicts[view] = None if verdict.logit is None else verdict.logit - leaning
+                logit = name.verdicts[view] = verdict.less_leaning(self.largest_leaning)
                 if logit is None:
                     region.unusable_verdict = verdict.reply or ""
                 record, yes = region.rounds[-1], None if logit is None else sigmoid(logit)

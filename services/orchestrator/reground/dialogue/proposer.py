@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reground.dialogue.ranking import combine, scored_evidence, shortlist
+from reground.dialogue.ranking import combine, familiarity, scored_evidence, shortlist
 from reground.dialogue.rules import Rule
 from reground.dialogue.state import RegionState
 from reground.dialogue.witnesses import Witnesses
@@ -85,8 +85,8 @@ class Proposer:
     ) -> dict[int | str, float]:
         assert region.prior is not None
         listed = self._listed(region)
-        by_text = dict(zip(_texts(listed), np.array(proposal.scores).swapaxes(0, 1), strict=True))
-        scores = np.stack([np.logaddexp.reduce([by_text[text] for text in texts]) for texts in listed.values()], 1)
+        scores = class_scores(proposal, listed)
+        region.familiar = float(familiarity(scores))
         evidence = scored_evidence(scores, sentences, self.weights.floor)
         return dict(zip(listed, combine(region.prior[list(listed)], evidence, self.weights).tolist(), strict=True))
 
@@ -94,9 +94,9 @@ class Proposer:
         """The wordings of each class that the agent is to score."""
         if region.prior is None or self.vocabulary is None:
             return {}
-        wordings, told = self.vocabulary.wordings, (region.given, self._correction(region))
+        told = region.given, self._correction(region)
         listed = shortlist(region.prior, self.weights, [index for index in told if index is not None])
-        return {index: [wordings.texts[row] for row in wordings.rows([index])] for index in listed}
+        return wordings_of(self.vocabulary, listed)
 
     def _correction(self, region: RegionState) -> int | None:
         was_wrong = any(name.rejected for name in region.candidates.values())
@@ -112,7 +112,7 @@ class Proposer:
             answer=region.answer.wording if region.answer and reviews else None,
             rejected=tuple(name.wording for name in sorted(rejected, key=lambda name: name is region.answer)),
             correction=self.vocabulary[truth].wordings[0] if self.vocabulary and truth is not None else None,
-            wordings=_texts(self._listed(region)),
+            wordings=distinct_texts(self._listed(region)),
         )
 
     def _options(self, regions: Sequence[RegionState]) -> AgentOptions:
@@ -121,5 +121,15 @@ class Proposer:
         return AgentOptions(**self.method.model_dump(include=fields))
 
 
-def _texts(listed: Mapping[int, Sequence[str]]) -> tuple[str, ...]:
+def wordings_of(vocabulary: Vocabulary, classes: Sequence[int]) -> dict[int, list[str]]:
+    return {index: [vocabulary.wordings.texts[row] for row in vocabulary.wordings.rows([index])] for index in classes}
+
+
+def class_scores(proposal: Proposal, listed: Mapping[int, Sequence[str]]) -> np.ndarray:
+    """The scores of each class's wordings, added up: (sentences, 2, classes)."""
+    by_text = dict(zip(distinct_texts(listed), np.array(proposal.scores).swapaxes(0, 1), strict=True))
+    return np.stack([np.logaddexp.reduce([by_text[text] for text in texts]) for texts in listed.values()], -1)
+
+
+def distinct_texts(listed: Mapping[int, Sequence[str]]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(text for texts in listed.values() for text in texts))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reground.dialogue.ranking import combine, shortlist
+from reground.dialogue.ranking import checked_logprobs, combine, shortlist
 from reground.dialogue.rules import Matches, confidence
 from reground.dialogue.state import Candidate, RegionState
 from reground_core.methods import Method
@@ -71,8 +71,15 @@ class Ranked:
         names = list(region.candidates.values())
         if not region.checked:
             return [(name, math.exp(name.score or 0)) for name in names]
-        utilities = np.array([self._utility(name) for name in names])
-        return list(zip(names, np.exp(utilities - np.logaddexp.reduce(utilities, initial=0)).tolist(), strict=True))
+        views = dict.fromkeys(view for name in names for view in name.verdicts)
+        logprobs = checked_logprobs(
+            np.array([name.score or 0 for name in names]),
+            np.array([name.background for name in names]),
+            {view: np.array([name.verdicts.get(view) for name in names], float) for view in views},
+            math.inf if self.method.has_oracle else region.familiar,
+            self.weights.verifier,
+        )
+        return list(zip(names, np.exp(logprobs).tolist(), strict=True))
 
     def is_settled(self, region: RegionState) -> bool:
         accepted = region.answer is not None and region.answer.accepted
@@ -83,11 +90,3 @@ class Ranked:
         checked = [name for name in region.candidates.values() if name.verdicts]
         offered = bool(checked) and region.prior is not None and self.method.rounds > 0
         return offered and all(name.rejected for name in checked) and sum(b for _, b in self.beliefs(region)) < 0.5
-
-    def _utility(self, name: Candidate) -> float:
-        weights = self.weights.verifier
-        utility = weights.offset + weights.proposal * (name.score or 0) + weights.background * name.background
-        for view, logit in name.verdicts.items():
-            weight, neutral = weights.views.get(view, weights.other_view)
-            utility += 0 if logit is None else weight * (logit - neutral)
-        return utility

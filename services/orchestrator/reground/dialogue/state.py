@@ -1,5 +1,6 @@
 """What the dialogue knows about one region."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -48,6 +49,8 @@ class RegionState:
     """Whether the VLM may be called for what the evidence lacks."""
     prior: np.ndarray | None = None
     """The contrastive model's log-probability of every class, in a method that hears it."""
+    familiar: float = math.inf
+    """How likely the agent was to say any listed name, in nats. A model that is lost gets less of a say."""
     candidates: dict[int | str, Candidate] = field(default_factory=dict)
     """By class index or, with no vocabulary, by text."""
     answer: Candidate | None = None
