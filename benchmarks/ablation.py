@@ -1,133 +1,106 @@
-"""What each lever of `ranked` buys, by taking it away.
+"""What each lever of `ranked` buys, on the train regions and from the scores that `benchmarks/fit.py` has kept.
 
-    python -m benchmarks.ablation DATA/coco-panoptic/annotations/panoptic_val2017.json accuracy|shortcuts|speed IMAGES
+    python -m benchmarks.ablation DATA SCORES.pkl [domains|levers|cascade]...
 
-`shortcuts` save time and may change an answer; the levers of `speed` change only its rounding.
-No weight is fitted again. Differences are paired, with a 95% interval from resampling the images.
+`domains` fits without one domain at a time, and answers for that one. `levers` takes one lever away and fits again.
+`cascade` changes where the VLM is spent. Differences are paired, with a 95% interval from resampling the images.
 """
 
 import asyncio
 import sys
-import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from copy import copy
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.samples import Sample, rate, samples
-from reground.dialogue.ranked import WEIGHTS
-from reground.stack import Stack
-from reground_agent.agent import Agent
-from reground_agent.ranking import LOOKS, Look
-from reground_core.methods import PRESETS
-from reground_core.prompts import Prompts
-from reground_core.settings import Settings
-from reground_core.vlm import VLM, Prompt, Scored
-from reground_core.vlm.backends import Backends
-from reground_core.vocabulary import Vocabulary, Wordings
-from reground_mapper.mapper import Mapper
-from reground_verifier.verifier import Verifier
+from benchmarks.fit import Lists, fit_contrastive, fit_dialogue, observed, open_observer, replay
+from benchmarks.observations import Observer, Row
+from benchmarks.samples import rate
+from reground.dialogue.contrastive import class_logprobs
+from reground_core.profiles import Weights
 
-
-class Remembering:
-    """Asks the model each question once, however many variants need it."""
-
-    def __init__(self, vlm: VLM) -> None:
-        self._vlm, self.identify, self.generate = vlm, vlm.identify, vlm.generate
-        self._scores: dict[object, Scored] = {}
-
-    async def score(self, prompt: Prompt, continuations: Sequence[str], beam: int | None = None) -> Scored:
-        key = prompt.view.key, prompt.turns, prompt.prefill, tuple(continuations), beam
-        if key not in self._scores:
-            self._scores[key] = await self._vlm.score(prompt, continuations, beam)
-        return self._scores[key]
-
-
-def _looks(change: Callable[[Look], Look]) -> Any:
-    return patch.dict(LOOKS, {key: tuple(map(change, looks)) for key, looks in LOOKS.items()})
-
-
-def _views(*kept: str) -> Any:
-    views = {view: weight for view, weight in WEIGHTS[False].views.items() if view in kept}
-    return patch.dict(WEIGHTS, {False: replace(WEIGHTS[False], views=views)})
-
-
-async def _no_leaning(*_: object) -> float:
-    return 0.0
-
-
-def _first_wordings(vocabulary: Vocabulary) -> Wordings:
-    return Wordings([type(category)(name=category.wordings[0]) for category in vocabulary.categories])
-
-
-Variants = dict[str, Callable[[], AbstractContextManager[Any]]]
-ACCURACY: Variants = {
-    "default": nullcontext,
-    "the verifier": lambda: patch.dict(PRESETS, ranked=PRESETS["ranked"].model_copy(update={"rounds": 0})),
-    "the verifier's second view": lambda: _views("closeup"),
-    "the verifier's no-image odds": lambda: patch.object(Verifier, "_leaning", _no_leaning),
-    "the agent's no-image odds": lambda: _looks(lambda look: replace(look, unseen=0)),
-    "the agent's glance": lambda: _looks(lambda k: replace(k, seen=0, unseen=0) if k.view == "glance" else k),
-    "the agent's close-up": lambda: _looks(lambda k: replace(k, seen=0, unseen=0) if k.view == "closeup" else k),
-    "the outline": lambda: patch("reground_agent.ranking.shape_evidence", return_value=0),
-    "synonyms": lambda: patch.object(Vocabulary, "wordings", property(_first_wordings)),
-}
-SHORTCUTS: Variants = {
-    "default": nullcontext,
-    "pruning the trie": lambda: patch("reground_agent.ranking.BEAM", None),
-    "384-pixel close-ups": lambda: patch("reground_core.vlm.patches.COARSE", 1),
-    "bfloat16": lambda: patch.dict("os.environ", REGROUND_DTYPE="float32"),
-}
-SPEED: Variants = {
-    "default": nullcontext,
-    "batching across regions": lambda: patch("reground.stack.REGIONS_AT_ONCE", 1),
-    "the vision tower's kernels": lambda: patch("reground_core.vlm.kernels.install"),
+Images = Sequence[Sequence[Row]]
+CASCADES = {
+    "the agent always": ("agent", {"sure": 2}),
+    "the agent below 0.6": ("agent", {"sure": 0.6}),
+    "the agent never": ("agent", {"sure": 0}),
+    "the verifier on names with a tenth of the best one's belief": ("verifier", {"worth_checking": 0.1}),
 }
 
 
-def _stack(vlm: VLM) -> Stack:
-    return Stack(Agent(vlm, Prompts()), Verifier(vlm, Prompts()), Mapper(Settings().mapper_model))
+def _hits(rows: Sequence[Row], weights: Weights) -> np.ndarray:
+    """Whether each region of one kind is right: by the contrastive model, with the agent, and with the verifier."""
+    [lists] = Lists.of(rows, weights)
+    proposed, familiar = lists.cascaded(weights.agent)
+    alone = [class_logprobs(row.terms, weights.contrastive).argmax() == row.truth for row in rows]
+    later = (proposed, lists.checked(proposed, familiar, weights.verifier))
+    return np.array([alone, *(lists.right[range(len(rows)), logprobs.argmax(1)] for logprobs in later)], float)
 
 
-async def _hits(stack: Stack, sample: Sample) -> np.ndarray:
-    """For each region: whether it is right, and whether it is right and verified."""
-    grounding = await stack.ground(sample.photo, sample.regions, sample.vocabulary, PRESETS["ranked"])
-    right = np.array([result.category for result in grounding.regions]) == sample.truths
-    return np.array([right, right & [result.status == "verified" for result in grounding.regions]], float)
+def _fitted(images: Images, weights: Weights) -> Weights:
+    rows = [row for image in images for row in image]
+    return fit_dialogue(rows, fit_contrastive(rows, weights))
 
 
-async def main(dataset: Path, what: str, images: int) -> None:
-    variants = {"accuracy": ACCURACY, "shortcuts": SHORTCUTS, "speed": SPEED}[what]
-    hits: dict[str, list[np.ndarray]] = {name: [] for name in variants}
-    seconds = {}
-    if what == "accuracy":
-        # Image by image, so that its views are still cached when a variant asks something new.
-        stack = _stack(Remembering(Backends(Settings()).open("agent")))
-        for sample in samples(dataset, images):
-            for name, variant in variants.items():
-                with variant():
-                    hits[name].append(await _hits(stack, sample))
-    else:
-        for name, variant in variants.items():
-            with variant():
-                stack = _stack(Backends(Settings()).open("agent"))
-                await stack.plan(PRESETS["ranked"])
-                started = time.perf_counter()
-                hits[name] = [await _hits(stack, sample) for sample in samples(dataset, images)]
-                seconds[name] = time.perf_counter() - started
-                print(f"{name}: {seconds[name]:.0f} s, {rate([image[0] for image in hits[name]])}", file=sys.stderr)
+async def domains(observer: Observer, images: Images, weights: Weights) -> None:
+    for domain in dict.fromkeys(rows[0].domain for rows in images if rows[0].domain != "coco"):
+        others = _fitted([rows for rows in images if rows[0].domain != domain], weights)
+        own = [rows for rows in images if rows[0].domain == domain]
+        for title, used in (("left out", others), ("fitted on", weights)):
+            hits = [_hits(rows, used) for rows in own]
+            print(f"{domain}, {sum(map(len, own))} regions, {title}:", [rate([h[at] for h in hits]) for at in range(3)])
 
-    default = hits.pop("default")
-    print(f"{sum(image.shape[1] for image in default)} regions, {rate([image[0] for image in default])} right")
-    for name, own in hits.items():
-        cells = [rate([(one - other)[row] for one, other in zip(default, own, strict=True)], True) for row in (0, 1)]
-        cells += [f"{seconds[name] / seconds['default']:.2f}"] if seconds else []
-        print(f"| {name} | {' | '.join(cells)} |")
+
+def _zeroed(attribute: str, where: Any) -> Callable[[Row], Row]:
+    def change(row: Row) -> Row:
+        changed, values = copy(row), getattr(row, attribute).copy()
+        values[where] = 0
+        setattr(changed, attribute, values)
+        return changed
+
+    return change
+
+
+LEVERS = {
+    "synonyms, for the contrastive model": _zeroed("terms", np.s_[:, 0]),
+    "the main wording's own weight": _zeroed("terms", np.s_[:, 1]),
+    "the outline": _zeroed("terms", np.s_[:, 2:]),
+    "the agent's odds with no image": _zeroed("scores", np.s_[:, 1]),
+}
+
+
+async def levers(observer: Observer, images: Images, weights: Weights) -> None:
+    whole = [_hits(rows, weights) for rows in images]
+    print(f"{sum(map(len, images))} regions:", [rate([hits[at] for hits in whole]) for at in range(3)])
+    for at, stage in ((1, "the agent"), (2, "then the verifier")):
+        print(f"{stage}: {rate([hits[at] - hits[at - 1] for hits in whole], True)}")
+    for lever, change in LEVERS.items():
+        changed = [[change(row) for row in rows] for rows in images]
+        own = _fitted(changed, weights)
+        gains = [hits - _hits(rows, own) for hits, rows in zip(whole, changed, strict=True)]
+        alone, in_all = (rate([gain[at] for gain in gains], True) for at in (0, 2))
+        print(f"{lever}: {alone} for the contrastive model alone, {in_all} in all")
+
+
+async def cascade(observer: Observer, images: Images, weights: Weights) -> None:
+    rows = [row for image in images for row in image]
+    for title, (role, values) in {"as shipped": ("agent", {}), **CASCADES}.items():
+        changed = weights.model_copy(update={role: getattr(weights, role).model_copy(update=values)})
+        results = await replay(observer, images, changed)
+        right = np.mean([result.category == row.truth for result, row in zip(results, rows, strict=True)])
+        agent = np.mean([any(turn.agent_view for turn in result.rounds) for result in results])
+        checks = np.mean([sum(len(turn.checks) for turn in result.rounds) for result in results])
+        print(f"{title}: {right:.1%} right, the agent asked for {agent:.0%}, {checks:.2f} verdicts a region")
+
+
+async def main(data: Path, observer: Observer, sections: Sequence[str]) -> None:
+    images, weights = await observed(data, observer)
+    for section in (domains, levers, cascade):
+        if not sections or section.__name__ in sections:
+            await section(observer, images, weights)
 
 
 if __name__ == "__main__":
-    asyncio.run(main(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])))
+    asyncio.run(main(Path(sys.argv[1]), open_observer(Path(sys.argv[2])), sys.argv[3:]))

@@ -1,6 +1,6 @@
-"""The baseline: a plain Transformers script, in float32, one region at a time. It verifies nothing.
+"""The first baseline: the VLM in a plain Transformers script, in float32, one region at a time. It verifies nothing.
 
-    python -m benchmarks.plain DATASET IMAGES
+    python -m benchmarks.plain DATA IMAGES
 
 It prints JSON: the seconds without model loading, and for each image whether each region was named right.
 """
@@ -16,14 +16,14 @@ from PIL import Image
 from sentence_transformers import SentenceTransformer
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from benchmarks.samples import samples
+from benchmarks.samples import validation
 from reground_core.regions import resolve
 from reground_core.settings import Settings
 
 QUESTION = "What is this? Answer with its name alone, in one or two words."
 
 
-def main(dataset: Path, images: int) -> None:
+def main(data: Path, images: int) -> None:
     settings = Settings.load()
     model = AutoModelForImageTextToText.from_pretrained(settings.model, dtype=torch.float32)
     processor = AutoProcessor.from_pretrained(settings.model, do_image_splitting=False)
@@ -31,10 +31,11 @@ def main(dataset: Path, images: int) -> None:
     chat = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": QUESTION}]}]
     prompt = processor.apply_chat_template(chat, add_generation_prompt=True)
     # It gets the classes in plain words, such as "sky" for sky-other-merged, as the product does.
-    classes = mapper.encode([category.wordings[0] for category in next(samples(dataset)).vocabulary.categories])
+    categories = next(validation(data, "coco-masks")).vocabulary.categories
+    classes = mapper.encode([category.wordings[0] for category in categories])
 
     started, hits = time.perf_counter(), []
-    for sample in samples(dataset, images):
+    for sample in validation(data, "coco-masks", images):
         hits.append([])
         for region, truth in zip(sample.regions, sample.truths, strict=True):
             shape = resolve(region, sample.photo.size_wh)

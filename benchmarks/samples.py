@@ -12,29 +12,48 @@ from reground_core.regions import Region
 from reground_core.vocabulary import Vocabulary
 
 MIN_AREA = 1024
+IMAGE_LISTS = Path(__file__).parent / "images"
+# What is reported on, within a folder of datasets. Each has a list of its images in `IMAGE_LISTS`.
+VALIDATION = {
+    "coco-masks": "coco-panoptic/annotations/panoptic_val2017.json",
+    "coco-boxes": "coco-instances/annotations/instances_val2017.json",
+    "ade20k": "ade20k",
+    "aquarium": "domains/aquarium/val.json",
+    "chess": "domains/chess/val.json",
+    "blood": "domains/blood/val.json",
+}
 
 
 @dataclass(frozen=True)
 class Sample:
+    name: str
     photo: Photo
     regions: list[Region]
     truths: list[int]
     vocabulary: Vocabulary
 
 
-def samples(path: Path, limit: int | None = None, images: Path | None = None) -> Iterator[Sample]:
-    """The first `limit` images, with their regions of at least `MIN_AREA` pixels, crowds left out."""
-    dataset = open_dataset(path, images)
+def samples(
+    path: Path, limit: int | None = None, names: Collection[str] | None = None, small: bool = False
+) -> Iterator[Sample]:
+    """The first `limit` images, or those in `names`, less crowds. Regions reach `MIN_AREA` or, if `small`, do not."""
+    dataset = open_dataset(path)
     assert dataset.vocabulary is not None
-    for entry in list(dataset.entries)[:limit]:
+    for entry in [entry for entry in dataset.entries if names is None or entry.name in names][:limit]:
         kept = [
             (region, annotation.category)
             for annotation, region in zip(entry.annotations, entry.regions(), strict=True)
-            if annotation.area >= MIN_AREA and not annotation.crowd and annotation.category is not None
+            if (annotation.area < MIN_AREA) == small and not annotation.crowd and annotation.category is not None
         ]
         if kept and entry.path:
             photo = load_photo(entry.path, entry.declared_wh)
-            yield Sample(photo, [region for region, _ in kept], [truth for _, truth in kept], dataset.vocabulary)
+            yield Sample(
+                entry.name, photo, [region for region, _ in kept], [truth for _, truth in kept], dataset.vocabulary
+            )
+
+
+def validation(data: Path, name: str, limit: int | None = None, small: bool = False) -> Iterator[Sample]:
+    return samples(data / VALIDATION[name], limit, (IMAGE_LISTS / f"{name}.txt").read_text().splitlines(), small)
 
 
 def rate(hits: Sequence[Collection[float]], difference: bool = False) -> str:

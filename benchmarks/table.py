@@ -1,9 +1,9 @@
-"""The table of docs/results.md, through the `reground` command.
+"""The tables of docs/results/naming.md.
 
     python -m benchmarks.table DATA OUT [SECTION...]
 
-DATA holds coco-panoptic, coco-instances and ade20k in their official layouts. Runs are kept in OUT, and a finished
-one is read again, not run again. Run the `speed` section on an idle machine.
+DATA holds coco-panoptic, coco-instances and ade20k in their official layouts, and domains/{aquarium,chess,blood}. Runs
+are kept in OUT, and ask only what they lack. Run the sections that measure time on an idle machine.
 """
 
 import asyncio
@@ -14,6 +14,8 @@ import random
 import subprocess
 import sys
 import time
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -22,17 +24,20 @@ from PIL import Image
 from skimage import data as photographs
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.samples import MIN_AREA, rate, samples
+from benchmarks.samples import IMAGE_LISTS, MIN_AREA, VALIDATION, Sample, rate, validation
+from reground import Run
+from reground.evaluation.reports import figures
+from reground.results import RegionResult
 from reground.wiring import build_pipeline
-from reground_core.methods import PRESETS
+from reground_core.methods import Options
 from reground_core.settings import Settings
-from reground_core.vocabulary import Vocabulary, built_in
+from reground_core.vocabulary import Vocabulary
 
+GENERAL = ("coco-masks", "coco-boxes", "ade20k")
 SPEED_IMAGES = 8
-PAPER_IMAGES = 3
-ABSENT_IMAGES = 20
-PANOPTIC = "coco-panoptic/annotations/panoptic_val2017.json"
-INSTANCES = "coco-instances/annotations/instances_val2017.json"
+# The plain VLM script does the same work for every region, so a few time it.
+PLAIN_VLM_IMAGES = 2
+SMALL_IMAGES = ABSENT_IMAGES = 12
 
 
 def command(*arguments: object) -> tuple[float, float]:
@@ -44,47 +49,106 @@ def command(*arguments: object) -> tuple[float, float]:
     return time.perf_counter() - started, usage.ru_maxrss / 1e6
 
 
-def run(kind: str, dataset: Path, out: Path, *options: object) -> dict[str, Any]:
-    summary = out / "summary.json"
-    if not (summary.exists() and json.loads(summary.read_text())["complete"]):
-        command(kind, dataset, "--min-area", MIN_AREA, "--out", out, *options)
-    return json.loads(summary.read_text())
+def script(name: str, *arguments: object) -> list[dict[str, Any]]:
+    output = subprocess.check_output([sys.executable, "-m", f"benchmarks.{name}", *map(str, arguments)])
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def evaluate(data: Path, out: Path, name: str, *options: str) -> dict[str, Any]:
+    chosen = ["--image-ids", IMAGE_LISTS / f"{name}.txt", "--min-area", MIN_AREA, *options]
+    command("evaluate", data / VALIDATION[name], "--out", out, *chosen, *["--boxes-only"] * (name == "coco-boxes"))
+    return json.loads((out / "summary.json").read_text())
+
+
+def ground(samples: Iterable[Sample], **options: Any) -> tuple[list[list[RegionResult]], float]:
+    """Each sample's results, and the seconds that they took, without loading the models or reading the class names."""
+
+    async def run(chosen: list[Sample]) -> tuple[list[list[RegionResult]], float]:
+        pipeline, method = build_pipeline(Settings.load()), Options(**options).resolve()
+        await pipeline.name_vectors(chosen[0].vocabulary)
+        for service in [pipeline.mapper] if method.fast else [pipeline.mapper, pipeline.agent]:
+            await service.warm_up()
+        started = time.perf_counter()
+        results = [(await pipeline.ground(s.photo, s.regions, s.vocabulary, method)).regions for s in chosen]
+        return results, time.perf_counter() - started
+
+    return asyncio.run(run(list(samples)))
+
+
+def _verified(images: Iterable[list[tuple[bool, bool]]]) -> str:
+    """From whether each region is verified, and right."""
+    images = list(images)
+    share, right = [[sure for sure, _ in own] for own in images], [[hit for sure, hit in own if sure] for own in images]
+    return f"verified {rate(share)}, of which right {rate(right)}: {sum(map(sum, right))} of {sum(map(len, right))}"
 
 
 def accuracy(data: Path, out: Path) -> None:
-    runs = {
-        "coco": (PANOPTIC,),
-        "ade20k": ("ade20k",),
-        "boxes": (INSTANCES, "--boxes-only"),
-        "coco-fast": (PANOPTIC, "--fast"),
-    }
-    for name, (dataset, *options) in runs.items():
-        run("evaluate", data / dataset, out / name, *options)
-        subprocess.run(
-            [sys.executable, "-m", "reground", "report", out / name, "--out", out / f"{name}.html"], check=True
-        )
+    images: dict[tuple[str, str], list[tuple[bool, bool]]] = defaultdict(list)
+    for name in VALIDATION:
+        summary = evaluate(data, out / name, name)
+        for line in Run.open(out / name).lines():
+            images[name, line["image"]].append((line["status"] == "verified", line["label"] == line["given"]))
+        cells = [figures.rate(summary, key) for key in ("accuracy", "macro_accuracy")]
+        own = _verified(regions for (sample, _), regions in images.items() if sample == name)
+        calls = summary["calls"] / summary["regions"]
+        print(f"{name}, {summary['regions']} regions: {cells}, by round {summary['accuracy_by_round']}")
+        print(f"  {own}; {calls:.1f} calls a region", flush=True)
+    print("the general three:", _verified(regions for (name, _), regions in images.items() if name in GENERAL))
+
+
+def fast(data: Path, out: Path) -> None:
+    for name in VALIDATION:
+        summary = evaluate(data, out / f"{name}-fast", name, "--fast")
+        print(f"{name}, --fast:", [figures.rate(summary, key) for key in ("accuracy", "macro_accuracy")], flush=True)
+
+
+def siglip(data: Path, out: Path) -> None:
+    for name in VALIDATION:
+        if not (file := out / f"{name}-siglip.json").exists():
+            file.write_text(json.dumps(script("plain_siglip", data, 1000, name)[0]))
+        plain = json.loads(file.read_text())
+        hits, truths = np.concatenate(plain["hits"]), np.array(plain["truths"])
+        macro = np.mean([hits[truths == truth].mean() for truth in set(truths)])
+        print(f"{name}, the SigLIP script: {rate(plain['hits'])} of {len(hits)}, by class {macro:.1%}", flush=True)
+
+
+def small(data: Path, out: Path) -> None:
+    """Regions under `MIN_AREA` pixels."""
+    chosen = list(validation(data, "coco-masks", 2 * SMALL_IMAGES, small=True))[:SMALL_IMAGES]
+    for options in ({"fast": True}, {}):
+        images = [
+            [(r.status == "verified", r.category == truth) for r, truth in zip(results, sample.truths, strict=True)]
+            for results, sample in zip(ground(chosen, **options)[0], chosen, strict=True)
+        ]
+        right = rate([[hit for _, hit in own] for own in images])
+        print(f"{sum(map(len, images))} small masks, {options}: {right} right; {_verified(images)}", flush=True)
 
 
 def absent(data: Path, out: Path) -> None:
     """Each region with its true class taken out of the vocabulary."""
-
-    async def measure() -> list[list[float]]:
-        stack, verified = build_pipeline(Settings()), []
-        for sample in samples(data / PANOPTIC, ABSENT_IMAGES):
-            calls = []
-            for region, truth in zip(sample.regions, sample.truths, strict=True):
-                others = [category for index, category in enumerate(sample.vocabulary.categories) if index != truth]
-                calls.append(stack.ground(sample.photo, [region], Vocabulary(categories=others), PRESETS["ranked"]))
-            verified.append([float(answer.regions[0].status == "verified") for answer in await asyncio.gather(*calls)])
-        return verified
-
-    verified = asyncio.run(measure())
-    print(f"verified without the true class: {rate(verified)} of {sum(map(len, verified))} regions")
+    chosen = list(validation(data, "coco-masks", ABSENT_IMAGES))
+    without = [
+        Sample(
+            s.name,
+            s.photo,
+            [region],
+            [],
+            Vocabulary(categories=[c for at, c in enumerate(s.vocabulary.categories) if at != truth]),
+        )
+        for s in chosen
+        for region, truth in zip(s.regions, s.truths, strict=True)
+    ]
+    statuses = iter(results[0].status for results in ground(without)[0])
+    images = [[next(statuses) for _ in sample.regions] for sample in chosen]
+    for status in ("verified", "no_match"):
+        print(
+            f"{status} without the true class: {rate([[s == status for s in own] for own in images])} of {len(without)}"
+        )
 
 
 def audit(data: Path, out: Path) -> None:
     """A tenth of the labels swapped: half at random, half within their supercategory."""
-    document, chance = json.loads((data / INSTANCES).read_text()), random.Random(0)
+    document, chance = json.loads((data / VALIDATION["coco-boxes"]).read_text()), random.Random(0)
     group = {category["id"]: category["supercategory"] for category in document["categories"]}
     records = [record for record in document["annotations"] if record["area"] >= MIN_AREA]
     count = round(len(records) / 10)
@@ -97,7 +161,8 @@ def audit(data: Path, out: Path) -> None:
             [i for i in group if i != old and (record in far or group[i] == group[old])]
         )
     (out / "swapped.json").write_text(json.dumps(document))
-    summary = run("audit", out / "swapped.json", out / "audit", "--images", data / "coco-instances/val2017")
+    images = data / "coco-instances/val2017"
+    command("audit", out / "swapped.json", "--images", images, "--min-area", MIN_AREA, "--out", out / "audit")
 
     swapped = {str(record["id"]) for record in near + far}
     with (out / "audit/suspects.csv").open(encoding="utf-8-sig") as file:
@@ -105,43 +170,33 @@ def audit(data: Path, out: Path) -> None:
     picks = np.random.default_rng(0).integers(len(wrong), size=(2000, len(wrong)))
     low, high = np.percentile([roc_auc_score(wrong[pick], scores[pick]) for pick in picks], [2.5, 97.5])
     print(f"audit of {len(wrong)} regions: AUROC {roc_auc_score(wrong, scores):.3f} ({low:.3f} to {high:.3f})")
-    print(f"{wrong[: len(wrong) // 5].sum():.0f} of {count} swaps in the top fifth; {summary['calls']} calls")
+    print(f"{wrong[: len(wrong) // 5].sum():.0f} of {count} swaps in the top fifth")
+
+
+def _race(plain: dict[str, Any], data: Path, **options: Any) -> None:
+    results, seconds = ground(validation(data, "coco-masks", SPEED_IMAGES), **options)
+    counts = sum(map(len, plain["hits"])), sum(map(len, results))
+    theirs, ours = plain["seconds"] / counts[0], seconds / counts[1]
+    print(f"{options}: {ours:.3f} s a region, the script {theirs:.3f}: {theirs / ours:.2f} times its rate; {counts=}")
 
 
 def speed(data: Path, out: Path) -> None:
-    script = [sys.executable, "-m", "benchmarks.plain", str(data / PANOPTIC), str(SPEED_IMAGES)]
-    plain = json.loads(subprocess.check_output(script))
-    regions = sum(map(len, plain["hits"]))
-    print(f"plain: {rate(plain['hits'])} of {regions} regions right, {plain['seconds'] / regions:.2f} s a region")
+    _race(script("plain", data, PLAIN_VLM_IMAGES)[0], data)
 
-    words = [category.wordings[0] for category in built_in("ade20k").categories]
-    kinds = ("antique", "broken", "folding", "inflatable", "miniature", "painted", "plastic", "rusty")
-    many = [category.model_dump(exclude_defaults=True) for category in built_in("coco").categories]
-    many += [f"{kind} {word}" for kind in kinds for word in words][: 1200 - len(many)]
-    (out / "1200.json").write_text(json.dumps(many))
-    variants = {
-        "default": ("--limit", SPEED_IMAGES),
-        "fast": ("--limit", SPEED_IMAGES, "--fast"),
-        "1200-classes": ("--limit", SPEED_IMAGES, "--classes", out / "1200.json"),
-        "paper": ("--limit", PAPER_IMAGES, "--method", "paper"),
-    }
-    for name, options in variants.items():
-        summary = run("evaluate", data / PANOPTIC, out / f"speed-{name}", *options)
-        each = summary["seconds"] / summary["regions"]
-        print(
-            f"{name}: {summary['accuracy']:.1%} of {summary['regions']} regions right, {each:.2f} s a region, "
-            f"{plain['seconds'] / regions / each:.2f} times plain's rate"
-        )
+
+def fast_speed(data: Path, out: Path) -> None:
+    _race(script("plain_siglip", data, SPEED_IMAGES, "coco-masks")[0], data, fast=True)
 
 
 def start(data: Path, out: Path) -> None:
     Image.fromarray(photographs.chelsea()).save(out / "cat.png")
-    for arguments in (["--help"], ["ground", out / "cat.png", "--box", "0,0,420,300", "--classes", "coco"]):
+    for options in ([], ["--fast"]):
+        arguments = ["ground", out / "cat.png", "--box", "0,0,420,300", "--classes", "coco", *options]
         seconds, memory = zip(*(command(*arguments) for _ in range(3)), strict=True)
-        print(f"reground {arguments[0]}: {min(seconds):.2f} to {max(seconds):.2f} s, {max(memory):.2f} GB")
+        print(f"a cold ground {options}: {min(seconds):.1f} to {max(seconds):.1f} s, {max(memory):.2f} GB")
 
 
-SECTIONS = {section.__name__: section for section in (accuracy, absent, audit, speed, start)}
+SECTIONS = {s.__name__: s for s in (accuracy, fast, siglip, small, absent, audit, speed, fast_speed, start)}
 
 if __name__ == "__main__":
     Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
