@@ -1,0 +1,48 @@
+import pytest
+
+from reground.evidence import Evidence
+from reground.pipeline import Pipeline
+from reground.wiring import build_pipeline
+from reground_agent.agent import Agent
+from reground_core.methods import PRESETS
+from reground_core.prompts import Prompts
+from reground_core.settings import DEFAULT_MODEL, Settings
+from reground_core.vocabulary import Vocabulary, built_in
+from reground_verifier.verifier import Verifier
+from tests.dialogue import golden
+
+
+@pytest.mark.parametrize("variant", golden.VARIANTS)
+async def test_recorded_evidence_gives_the_recorded_answers(variant):
+    recorded = golden.Recorded()
+    assert await golden.answers(recorded.pipeline, recorded.evidence, variant) == recorded.record["answers"][variant]
+
+
+async def plan(classes, model=f"{DEFAULT_MODEL}@another", adapter=None, **options):
+    class Named:
+        async def identify(self):
+            return model
+
+    pipeline = Pipeline(Agent(Named(), Prompts()), Verifier(Named(), Prompts(), adapter), golden.Recorded())
+    return await pipeline.plan(PRESETS["ranked"].model_copy(update=options), classes)
+
+
+async def test_a_built_in_threshold_is_calibrated_for_its_own_classes_and_setup_alone():
+    """If the first part fails, a template, preset or profile has changed: run `benchmarks/fit.py` again."""
+    coco = built_in("coco")
+    for classes in (coco, built_in("coco-things"), Vocabulary(categories=coco.categories[::-1])):
+        assert (await plan(classes)).calibrated
+    for classes in (None, golden.CLASSES, built_in("ade20k"), Vocabulary(categories=coco.categories[1:])):
+        assert not (await plan(classes)).calibrated
+        assert (await plan(classes, threshold=0.7)).calibrated
+    for other in ({"model": "other/model@abc"}, {"model": DEFAULT_MODEL}, {"adapter": "a"}, {"rounds": 1}):
+        assert not (await plan(coco, **other)).calibrated
+
+
+@pytest.mark.model
+async def test_the_default_models_name_the_golden_regions():
+    pipeline, evidence = build_pipeline(Settings()), [Evidence() for _ in golden.REGIONS]
+    answers = await golden.answers(pipeline, evidence, "default")
+    assert [answer[0] for answer in answers] == [truth for _, truth, _ in golden.REGIONS]
+    assert answers[-1][1] == "verified"
+    assert (await pipeline.plan(PRESETS["ranked"], built_in("coco"))).calibrated
