@@ -124,7 +124,9 @@ def missing_csv(state: RunState) -> str:
 def boxes_csv(state: RunState) -> str:
     """A duplicate names the region that it repeats, and a loose box has a better one."""
     contents = state.snapshot.contents
-    rows: list[tuple] = [(row, "duplicate", contents.ids[first], *[""] * 4) for row, first in duplicates(contents).items()]
+    rows: list[tuple] = [
+        (row, "duplicate", contents.ids[first], *[""] * 4) for row, first in duplicates(contents).items()
+    ]
     rows += [(row, "loose", "", *box_xyxy) for row, box_xyxy in contents.better.items()]
     named = ((contents.images[contents.image_of[row]].name, contents.ids[row], *rest) for row, *rest in rows)
     return to_csv(("image", "region_id", "fault", "same_as", "x1", "y1", "x2", "y2"), named)
