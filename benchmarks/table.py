@@ -16,6 +16,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.samples import IMAGE_LISTS, MIN_AREA, VALIDATION, Sample, rate, validation
 from reground import Run
 from reground.evaluation.reports import figures
+from reground.evidence import Evidence
 from reground.results import RegionResult
 from reground.wiring import build_pipeline
 from reground_core.methods import Options
@@ -37,7 +39,14 @@ GENERAL = ("coco-masks", "coco-boxes", "ade20k")
 SPEED_IMAGES = 8
 # The plain VLM script does the same work for every region, so a few time it.
 PLAIN_VLM_IMAGES = 2
-SMALL_IMAGES = ABSENT_IMAGES = 12
+SMALL_IMAGES = ABSENT_IMAGES = 8
+LANGUAGE_IMAGES = 8
+# Translated by a model.
+AQUARIUM = {
+    "English": "fish, jellyfish, penguin, puffin, shark, starfish, stingray",
+    "German": "Fisch, Qualle, Pinguin, Papageitaucher, Hai, Seestern, Stachelrochen",
+    "Chinese": "鱼, 水母, 企鹅, 海鹦, 鲨鱼, 海星, 魟鱼",
+}
 
 
 def command(*arguments: object) -> tuple[float, float]:
@@ -146,6 +155,23 @@ def absent(data: Path, out: Path) -> None:
         )
 
 
+def languages(data: Path, out: Path) -> None:
+    """The aquarium's classes under names in other languages."""
+    chosen = list(validation(data, "aquarium", LANGUAGE_IMAGES))
+    pipeline, evidence = build_pipeline(Settings.load()), [[Evidence() for _ in s.regions] for s in chosen]
+
+    async def run() -> None:
+        for (language, names), fast in product(AQUARIUM.items(), (True, False)):
+            vocabulary, method, images = Vocabulary.of(names.split(", ")), Options(fast=fast).resolve(), []
+            for s, known in zip(chosen, evidence, strict=True):
+                results = (await pipeline.ground(s.photo, s.regions, vocabulary, method, evidence=known)).regions
+                images.append([(r.approved, r.category == truth) for r, truth in zip(results, s.truths, strict=True)])
+            accepted, right = (rate([[pair[at] for pair in own] for own in images]) for at in (0, 1))
+            print(f"{language}, {fast=}: {right} of {sum(map(len, images))} right, {accepted} accepted", flush=True)
+
+    asyncio.run(run())
+
+
 def audit(data: Path, out: Path) -> None:
     """A tenth of the labels swapped: half at random, half within their supercategory."""
     document, chance = json.loads((data / VALIDATION["coco-boxes"]).read_text()), random.Random(0)
@@ -196,7 +222,7 @@ def start(data: Path, out: Path) -> None:
         print(f"a cold ground {options}: {min(seconds):.1f} to {max(seconds):.1f} s, {max(memory):.2f} GB")
 
 
-SECTIONS = {s.__name__: s for s in (accuracy, fast, siglip, small, absent, audit, speed, fast_speed, start)}
+SECTIONS = {s.__name__: s for s in (accuracy, fast, siglip, small, absent, languages, audit, speed, fast_speed, start)}
 
 if __name__ == "__main__":
     Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
