@@ -154,8 +154,11 @@ def test_boxes_are_adjusted_drawn_and_removed(page, audit):
 
 def test_a_sheet_accepts_all_but_the_odd_ones(page, tmp_path):
     run = write_run(tmp_path, regions=200, classes=2, crowded=0)
+    warned = {"warning": "the models cannot see these classes"}
+    page.route("**/regions", lambda route: route.fulfill(json=route.fetch().json() | warned), times=1)
     with review(run) as url:
         page.goto(url)
+        expect(page.locator(".warning")).to_have_text("The models cannot see these classes.")
         expect(page.locator(".proof")).not_to_be_empty()
         press(page, "b")
         expect(page.get_by_role("button", name="Accept 40")).to_be_enabled()

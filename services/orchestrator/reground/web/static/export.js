@@ -30,7 +30,9 @@ function account({ regions, proved, unverified, changed, waiting }) {
 
 function changeList({ first_changes: changes, changed }) {
   const cells = (tag, texts) => h("tr", texts.map((text) => h(tag, String(text))));
-  const rows = changes.map((row) => cells("td", [row.image, row.region_id, row.before ?? "no label", row.after ?? "removed", row.by]));
+  const before = (row) => (row.change === "added" ? "no box" : (row.before ?? "no label"));
+  const after = (row) => (row.change === "moved" ? "box moved" : (row.after ?? "removed"));
+  const rows = changes.map((row) => cells("td", [row.image, row.region_id, before(row), after(row), row.by]));
   const title = changes.length < changed ? `The first ${changes.length} changes` : "The changes";
   return h("details", h("summary", title), h("div.changes", h("table", cells("th", ["Image", "Region", "Before", "After", "By"]), rows)));
 }
