@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from reground.runs import Run
+from reground.runs import Run, rereading
 from reground.runs.reviews import Choice, ConflictError
 from reground_core.errors import InputError
 from tests.runs.scenes import CLASSES, DATASET, coco, editing, labels, read, striped
@@ -211,3 +211,16 @@ def test_examples_give_the_classes_and_stay_with_the_run(reground):
         ("lime", 2),
         (None, 2),
     ]
+
+
+def test_a_changed_dataset_is_read_once_until_it_changes_again(reground, monkeypatch):
+    coco(images=1)
+    reground(*AUDIT)
+    readings, read_contents = [], rereading.read_contents
+    monkeypatch.setattr(rereading, "WORTH_KEEPING", 1)
+    monkeypatch.setattr(rereading, "read_contents", lambda *given: readings.append(1) or read_contents(*given))
+    for left in (3, 2):
+        with editing() as document:
+            document["annotations"].pop()
+        assert [len(list(Run.open("run").lines())) for _ in range(2)] == [left, left]
+    assert len(readings) == 2 and "2 regions kept, 0 added, 2 dropped" in reground(*AUDIT)

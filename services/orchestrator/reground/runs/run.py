@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, Self
 from reground.examples.example import Example
 from reground.runs.answers import Answers
 from reground.runs.as_examples import decided_examples
-from reground.runs.contents import CONTENTS, NONE, Contents, read_contents
+from reground.runs.contents import CONTENTS, NONE, Contents
 from reground.runs.decisions import default_author
 from reground.runs.folder import SETTINGS, load, stamp
 from reground.runs.found import with_found
 from reground.runs.index import Index
 from reground.runs.migration import open_settings
 from reground.runs.records import ImageResult, PhraseRecord, RegionRecord
+from reground.runs.rereading import read_since
 from reground.runs.reviews import Choice, Reviews
 from reground.runs.settings import RunSettings
 from reground.runs.snapshot import LazySource, Snapshot
@@ -209,7 +210,7 @@ class Run:
             return replace(before, trouble=None) if before.trouble else before
         source = LazySource(self.address)
         try:
-            contents = with_found(read_contents(source(), before.contents), self.folder, self.settings)
+            contents = with_found(read_since(self.folder, source, before.contents), self.folder, self.settings)
             return replace(before, contents=contents, source=source, trouble=None)
         except InputError as error:
             return before if before.trouble == str(error) else replace(before, source=source, trouble=str(error))
