@@ -63,12 +63,12 @@ def test_tiles_cover_the_photo(across):
 
 
 def test_a_mask_lies_where_sam_drew_it(settings):
-    def sees_white(pixels, window, prompts):
+    def sees_white(pixels, window):
         logits = np.asarray(pixels.convert("L").resize((112, 112), box=window), np.float32) - 128
-        return [(logits[None], None)] * len(prompts)
+        return lambda prompts: [(logits[None], None)] * len(prompts)
 
     segmenter, picture = Segmenter(settings(mask_model="sam")), Image.new("RGB", (1500, 900))
-    segmenter.prompt = sees_white
+    segmenter.see = sees_white
     picture.paste("white", (1000, 600, 1020, 640))
     boxes = [(1000, 600, 1040, 640), (10, 10, 50, 50), (0, 0, 1500, 900)]
     half, *others = segmenter.outline(picture, [Found(shape=box_shape(box, picture.size), score=1) for box in boxes])
@@ -80,5 +80,28 @@ def test_sam_runs_on_fewer_pixels(settings):
     finder = Finder(settings(finder_model="detr", mask_model="sam"))
     plain, masked = (find(finder, None, masks=masks) for masks in (False, True))
     assert [one.shape.box_xyxy for one in masked] == [one.shape.box_xyxy for one in plain]
-    [(logits, estimates)] = finder._segmenter.prompt(PHOTO.pixels, (0, 0, 120, 60), np.array([[5.0, 5]]))
+    [(logits, estimates)] = finder._segmenter.see(PHOTO.pixels, (0, 0, 120, 60))(np.array([[5.0, 5]]))
     assert (logits.shape, estimates.shape) == ((3, 112, 112), (3,))
+
+
+def test_what_stands_out_is_proposed_for_a_class_that_the_detector_lacks(settings):
+    def sees_red(pixels, _):
+        red = np.asarray(pixels.resize((112, 112)))[..., 1] < 60
+        logits = np.where(red, 9, -9).astype(np.float32)
+        cells = lambda points: (points / pixels.size * 112).astype(int)  # noqa: E731
+        return lambda points: [([logits if red[y, x] else -logits], [1]) for x, y in cells(points)]
+
+    def glance(pixels, side):
+        colours = np.asarray(pixels.resize((side, side)), np.float32).reshape(-1, 3)
+        return np.array([1, 0, 0]), colours
+
+    finder = Finder(settings(finder_model="detr", mask_model="sam", visual_model="dinov2"))
+    assert finder._dense.glance(PHOTO.pixels, 5)[1].shape == (25, 32)
+    finder._segmenter.see, finder._dense.glance = sees_red, glance
+    picture = Image.new("RGB", (224, 224), "grey")
+    picture.paste("red", (160, 180, 200, 210))
+    [cell] = find(finder, ["cell"], Photo(picture), masks=True)
+    assert (cell.shape.box_xyxy, cell.shape.area) == ((160, 180, 200, 210), 1200) and cell.shape.counts
+    assert find(finder, ["cell"], Photo(Image.new("RGB", (50, 50), "grey"))) == []
+    both = find(finder, ["cell", "person"], Photo(picture))
+    assert {bool(one.names) for one in both} == {True, False}

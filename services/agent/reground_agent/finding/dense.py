@@ -34,6 +34,11 @@ class DenseEncoder:
             raise ModelError("an encoder gave values that are not finite: set REGROUND_DTYPE=float32")
         return vectors
 
+    def glance(self, pixels: Image.Image, side: int) -> tuple[np.ndarray, np.ndarray]:
+        """The photo stretched to a square: the vector of the whole, and one for each patch, row by row."""
+        [tokens] = self._model.tokens(self._model.patcher.cut(pixels, (0, 0, *pixels.size), side)[None], side)
+        return tokens[0], tokens[1:]
+
     @cached_property
     def _model(self) -> Dinov2Images:
         with self._checkpoint.reading():
@@ -43,6 +48,10 @@ class DenseEncoder:
 def grid_shape(image_wh: tuple[int, int], side: int) -> tuple[int, int]:
     columns, rows = (max(1, round(side * length / max(image_wh))) for length in image_wh)
     return rows, columns
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-6)
 
 
 def centres(rows: int, columns: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """SAM, prompted with boxes or points. It sees fewer pixels than it was trained with, which a CPU can afford."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,9 @@ OBJECT_SIDE, MOST_ACROSS = 20, 3
 # A mask that fills less of its box is of something else.
 LEAST_FILL = 0.1
 
+Prompter = Callable[[np.ndarray], Iterator[tuple[np.ndarray, np.ndarray]]]
+"""For each box one mask, and for each point three: their logits over a window, and SAM's estimate of each."""
+
 
 class Segmenter:
     def __init__(self, settings: Settings) -> None:
@@ -42,34 +45,35 @@ class Segmenter:
         for window in [*tiles(pixels.size, across), (0, 0, *pixels.size)]:
             inside = whole_in(boxes[waiting], window, pixels.size)
             here, waiting = waiting[inside], waiting[~inside]
-            for place, (logits, _) in zip(here, self.prompt(pixels, window, boxes[here]), strict=True):
+            drawn = self.see(pixels, window)(boxes[here]) if len(here) else ()
+            for place, (logits, _) in zip(here, drawn, strict=True):
                 result[place] = with_mask(found[place], logits[0], window)
         return result
 
-    def prompt(
-        self, pixels: Image.Image, window: BoxXYXY, prompts: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each box one mask, and for each point three: logits over the window, and SAM's estimate of each."""
-        if not len(prompts):
-            return
+    def see(self, pixels: Image.Image, window: BoxXYXY) -> Prompter:
         model, side = self._model, self._side
         import torch
 
         def tensor(values: np.ndarray) -> torch.Tensor:
             return torch.tensor(values[None], dtype=torch.float32, device=model.device)
 
-        config, pairs = self._checkpoint.read("preprocessor_config.json"), prompts.shape[1] // 2
+        config = self._checkpoint.read("preprocessor_config.json")
         square = np.asarray(pixels.resize((side, side), Image.Resampling.BILINEAR, window)) / 255
         normal = ((square - config["image_mean"]) / config["image_std"]).transpose(2, 0, 1)
-        scaled = (prompts - window[:2] * pairs) * side / np.tile(np.subtract(window[2:], window[:2]), pairs)
         with torch.inference_mode():
             seen = model.get_image_embeddings(tensor(normal))
-        for start in range(0, len(scaled), PROMPTS_AT_ONCE):
-            some = tensor(scaled[start : start + PROMPTS_AT_ONCE])
-            asked = {"input_boxes": some} if pairs == 2 else {"input_points": some[:, :, None]}
-            with torch.inference_mode():
-                answer = model(image_embeddings=seen, multimask_output=pairs == 1, **asked)
-            yield from zip(answer.pred_masks[0].cpu().numpy(), answer.iou_scores[0].cpu().numpy(), strict=True)
+
+        def prompt(prompts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            pairs = prompts.shape[1] // 2
+            scaled = (prompts - window[:2] * pairs) * side / np.tile(np.subtract(window[2:], window[:2]), pairs)
+            for start in range(0, len(scaled), PROMPTS_AT_ONCE):
+                some = tensor(scaled[start : start + PROMPTS_AT_ONCE])
+                asked = {"input_boxes": some} if pairs == 2 else {"input_points": some[:, :, None]}
+                with torch.inference_mode():
+                    answer = model(image_embeddings=seen, multimask_output=pairs == 1, **asked)
+                yield from zip(answer.pred_masks[0].cpu().numpy(), answer.iou_scores[0].cpu().numpy(), strict=True)
+
+        return prompt
 
     @property
     def _side(self) -> int:

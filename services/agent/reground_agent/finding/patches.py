@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from reground_agent.finding.dense import unit
+
 NEIGHBOUR_WIDTH, NEIGHBOUR_WEIGHT = 32, 0.7
 REACH, LIKENESS_WEIGHT, USUAL_LIKENESS = 4, 4, 0.4
 SAMPLED = 20_000
@@ -32,9 +34,9 @@ class Describer:
         rows, columns, width = grid.shape
         own = ((grid.reshape(-1, width).astype(np.float32) - self.mean) @ self.axes).reshape(grid.shape)
         coarse = own[..., :NEIGHBOUR_WIDTH] * (NEIGHBOUR_WEIGHT / self.spreads[:NEIGHBOUR_WIDTH])
-        unit = own / np.linalg.norm(own, axis=2, keepdims=True).clip(1e-6)
+        units = unit(own)
         # Where an object ends shows in these, whatever it looks like, so they carry over from few examples.
-        likeness = np.einsum("rcijw,rcw->rcij", _around(unit, REACH), unit)
+        likeness = np.einsum("rcijw,rcw->rcij", _around(units, REACH), units)
         parts = own / (self.spreads**2).mean() ** 0.5, _around(coarse, 1), (likeness - USUAL_LIKENESS) * LIKENESS_WEIGHT
         return np.concatenate([part.reshape(rows * columns, -1) for part in parts], axis=1)
 
