@@ -15,7 +15,7 @@ from benchmarks.learning_examples import baseline
 from reground.evaluation.bootstrap import Bootstrap
 from reground.learning.learner import Learner
 
-DRAWS = 10
+DRAWS = 5
 
 
 def swap(truths: np.ndarray, vectors: np.ndarray, kind: str, seed: int) -> np.ndarray:

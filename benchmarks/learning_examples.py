@@ -14,7 +14,7 @@ from reground.evaluation.bootstrap import Bootstrap
 from reground.learning.learner import Learner
 from reground_core.encoders.likeness import picture_groups
 
-DRAWS = 20
+DRAWS = 10
 
 
 def draw(truths: np.ndarray, each: int, seed: int) -> np.ndarray:

@@ -14,7 +14,7 @@ from reground.learning.order import mix_in_checks, most_teaching
 from reground.learning.proof import Proof
 from reground.learning.rows import NO_CLASS, Rows
 
-RUNS, DECISIONS, MOST, PAGE, PRECISION = 12, 160, 304, 24, 0.95
+RUNS, DECISIONS, MOST, PAGE, PRECISION = 10, 160, 304, 24, 0.95
 
 
 def review(rows: Rows, names: np.ndarray, truths: np.ndarray, seed: int, offered: bool = True):
