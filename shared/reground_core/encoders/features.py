@@ -50,7 +50,7 @@ def contrastive_features(model: SiglipImages, pixels: Image.Image, shapes: Seque
 def visual_features(model: Dinov2Images, pixels: Image.Image, shapes: Sequence[Shape]) -> dict[str, np.ndarray]:
     """`visual` is the class token, and `surface` the mean of the region's patch tokens.
 
-    DINOv2 sees the box alone, so that a box and the same pixels saved as a file have the same vectors.
+    DINOv2 sees the box alone, so that a box and the same pixels saved as a file have nearly the same vectors.
     """
     patches, covers = _cut(model.patcher, pixels, shapes, [shape.box_xyxy for shape in shapes], VISUAL_SIDE)
     tokens = model.tokens(patches, VISUAL_SIDE)

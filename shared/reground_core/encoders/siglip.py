@@ -1,10 +1,12 @@
 """SigLIP and SigLIP 2 at a fixed resolution: the image tower, its pooling head, and the text tower."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from reground_core.encoders.checkpoint import Checkpoint
 from reground_core.encoders.patches import Patcher, resize_positions
@@ -21,6 +23,7 @@ DEFAULTS = {
     "patch_size": 16,
     "image_size": 224,
 }
+_THREAD_POOLS = ThreadpoolController()
 
 
 def open_siglip(name: str) -> Checkpoint:
@@ -43,7 +46,8 @@ class SiglipImages:
 
     def pool(self, tokens: np.ndarray) -> np.ndarray:
         """From any number of tokens for each picture, (pictures, tokens, width), to vectors that compare with texts."""
-        return self._head(tokens)
+        with _one_thread():
+            return self._head(tokens)
 
 
 class _PoolingHead:
@@ -89,7 +93,14 @@ class SiglipTexts:
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         ids = np.array([self._encode(text) for text in texts])
         embeddings = self._checkpoint.rows("text_model.embeddings.token_embedding.weight", ids)
-        return self._head(self._run(embeddings, self._positions)[:, -1])
+        last = self._run(embeddings, self._positions)[:, -1]
+        with _one_thread():
+            return self._head(last)
+
+
+def _one_thread() -> AbstractContextManager[object]:
+    """After a product, NumPy's other threads spin for some 80 ms, on the cores that the next pass needs."""
+    return _THREAD_POOLS.limit(limits=1, user_api="blas")
 
 
 def _config(checkpoint: Checkpoint, tower: str) -> dict[str, Any]:
