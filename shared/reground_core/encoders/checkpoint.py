@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16, in which some checkpoints are saved.
 import numpy as np
 from safetensors import safe_open
 
@@ -38,14 +38,13 @@ class Checkpoint:
             return json.loads((self.folder / file).read_bytes())
 
     def tensor(self, name: str) -> np.ndarray:
-        # The file is opened for each read, since the pages of one that stays mapped count as the process's memory.
-        with safe_open(self._file(name), "np") as file:
+        with self._open(name) as file:
             return file.get_tensor(name).astype(np.float32, copy=False)
 
     def rows(self, name: str, indices: np.ndarray) -> np.ndarray:
         """Some rows of a table that is too large to read whole, as `table[indices]`."""
         distinct, places = np.unique(indices, return_inverse=True)
-        with safe_open(self._file(name), "np") as file:
+        with self._open(name) as file:
             table = file.get_slice(name)
             return np.concatenate([table[row : row + 1] for row in distinct.tolist()]).astype(np.float32)[places]
 
@@ -56,10 +55,15 @@ class Checkpoint:
     def norm(self, name: str) -> Norm:
         return Norm(self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias"))
 
-    def _file(self, tensor: str) -> Path:
+    @contextmanager
+    def _open(self, tensor: str) -> Iterator[Any]:
+        """For one read, since the pages of a file that stays mapped count as the process's memory."""
         if tensor not in self._files:
             raise ModelError(f"the safetensors files of {self.name} have no tensor {tensor}")
-        return self._files[tensor]
+        with safe_open(self._files[tensor], "np") as file:
+            if file.get_slice(tensor).get_dtype() == "BF16":
+                import_module("ml_dtypes")  # It teaches NumPy that format.
+            yield file
 
     @cached_property
     def _files(self) -> dict[str, Path]:
