@@ -78,7 +78,7 @@ def _sample(photos: Sequence[LabelledPhoto]) -> Iterator[TeachingPhoto]:
     for labelled in random.Random(0).sample(photos, len(photos)):
         kinds.setdefault((not labelled.complete, labelled.fold), []).append(labelled)
     pixels = 0
-    for labelled in filter(None, itertools.chain(*itertools.zip_longest(*map(kinds.get, sorted(kinds))))):
+    for labelled in filter(None, itertools.chain(*itertools.zip_longest(*(kinds[kind] for kind in sorted(kinds))))):
         try:
             one = _shrunk(labelled)
         except InputError:

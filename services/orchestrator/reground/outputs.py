@@ -84,7 +84,7 @@ class PhotoGrounding(Grounding):
         return isinstance(other, Grounding) and dict(self) == dict(other)
 
 
-class PhotoFindings(Findings, PhotoGrounding):  # type: ignore[misc]
+class PhotoFindings(Findings, PhotoGrounding):
     @classmethod
     def on(cls, findings: Findings, photo: Photo) -> Self:
         regions = [LabelledRegion(box_xyxy=result.box_xyxy, rle=result.rle) for result in findings.regions]

@@ -29,7 +29,7 @@ def overlaps(some: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def distinct(boxes: np.ndarray, scores: np.ndarray, overlap: float, most: int) -> np.ndarray:
     """The places of the best boxes, best first, of which none overlaps a better one by more than `overlap`."""
-    left, kept = np.argsort(-scores, kind="stable"), []
+    left, kept = np.argsort(-scores, kind="stable"), list[int]()
     while len(left) and len(kept) < most:
         kept.append(left[0])
         left = left[1:][overlaps(boxes[left[:1]], boxes[left[1:]])[0] <= overlap]

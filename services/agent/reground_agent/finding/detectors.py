@@ -51,8 +51,9 @@ class Detector:
         across = min(max(pixels.size) // TILE_SIDE, MOST_ACROSS)
         if across > 1 and (not len(sure) or areas(sure).min() < (SMALL * max(pixels.size)) ** 2):
             for tile in tiles(pixels.size, across):
-                moved = ((box + tile[:2] * 2, *rest) for box, *rest in self._look(pixels.crop(tile), vocabulary))
-                hits += [hit for hit in moved if whole_in(hit[0][None], tile, pixels.size)[0]]  # type: ignore[misc]
+                for box, score, wordings in self._look(pixels.crop(tile), vocabulary):
+                    moved = box + tile[:2] * 2
+                    hits += [(moved, score, wordings)] if whole_in(moved[None], tile, pixels.size)[0] else []
         boxes, scores = np.reshape([hit[0] for hit in hits], (-1, 4)), np.array([hit[1] for hit in hits])
         found = []
         for best in distinct(boxes, scores, SAME_BOX, limits.REGIONS):
