@@ -125,7 +125,7 @@ def test_one_id_follows_a_call_through_the_logs_which_hold_no_key_or_image(clust
 
 def test_ctrl_c_leaves_the_job_running_and_says_how_to_follow_it(cluster, hold, tmp_path):
     command, key = [sys.executable, "-m", "reground"], {"REGROUND_API_KEY": KEY}
-    audit = ["audit", "instances.json", "--server", cluster.url, "--out", tmp_path / "out"]
+    audit = ["audit", "instances.json", "--method", "paper", "--server", cluster.url, "--out", tmp_path / "out"]
     process = cluster.launch("cli", [*command, *audit], key)
     eventually(lambda: hold.with_name("holding").exists() and "job " in cluster.log("cli"))
     process.send_signal(signal.SIGINT)

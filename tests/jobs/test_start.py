@@ -44,16 +44,16 @@ def test_a_worker_needs_redis():
 
 @pytest.mark.parametrize(
     ("services", "loaded"),
-    [(["orchestrator"], {"agent", "verifier"}), (["mapper"], {"mapper"}), (["verifier"], {"verifier"})],
+    [(["orchestrator"], {"agent", "verifier", "mapper"}), (["mapper"], {"mapper"}), (["verifier"], {"verifier"})],
 )
 async def test_only_what_is_needed_is_loaded(services, loaded, monkeypatch, tmp_path):
     stack, asked = fakes.fake_stack(), set()
     for name in ("agent", "verifier", "mapper"):
 
-        async def identify(name: str = name) -> None:
+        async def warm_up(name: str = name) -> None:
             asked.add(name)
 
-        monkeypatch.setattr(getattr(stack, name), "identify", identify)
+        monkeypatch.setattr(getattr(stack, name), "warm_up", warm_up)
     app = build_app(Settings(runs_dir=tmp_path), stack, services)
     async with app.router.lifespan_context(app):
         assert asked == loaded

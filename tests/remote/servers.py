@@ -90,7 +90,7 @@ def colour_namer(path, body):
     picture, question = picture_of(body["messages"]), body["messages"][0]["content"][1]["text"]
     pixel = np.array(picture.getpixel((picture.width // 2, picture.height // 2)))
     colour = min(COLOURS, key=lambda name: np.abs(pixel - COLOURS[name]).sum())
-    if question.startswith("Is there"):
+    if question.startswith("Is "):
         return completion("Yes." if colour in question else "No.")
     return completion(f"\\class{{{colour}}}" if "\\class" in question else f"{colour.title()}.")
 
