@@ -58,7 +58,25 @@ def test_an_evaluation_goes_on_where_it_stopped(reground):
     reground("evaluate", "weekly/annotations.json", "--phrases", "--out", "pointing")
     reground("evaluate", "weekly/annotations.json", "--method", "one-shot", "--out", "jobs/0123456789abcdef")
     assert read("pointing/summary.json")["accuracy"] == read(FIXTURES / "format1/pointing/summary.json")["accuracy"]
-    assert [read("jobs/0123456789abcdef/summary.json")[name] for name in ("computed", "regions")] == [4, 8]
+    summary = read("jobs/0123456789abcdef/summary.json")
+    assert [summary[name] for name in ("computed", "regions", "failed")] == [4, 8, 0]
+
+
+def test_a_skip_still_withdraws_the_decision_before_it(reground):
+    with open("run/reviews.jsonl", "a") as log:
+        log.write('{"image": "0.png", "region_id": 1, "action": "skip"}\n')
+    reground("export", "run", "--out", "named.json")
+    assert "navy" not in labels("named.json")
+    assert list(Run.open("run").lines())[1]["review"]["action"] == "skip"
+
+
+def test_an_image_that_failed_whole_keeps_its_cause():
+    old = Path("audit/results/0000/0000001.4.0.json")
+    kept = "region_id", "area", "given", "given_category"
+    regions = [{name: region[name] for name in kept} for region in read(old)["regions"]]
+    failed = [region | {"status": "failed", "error": "it is cut short"} for region in regions]
+    put(old.rename(old.with_name("0000001.4.4.json")), {"index": 1, "image": "1.png", "regions": failed})
+    assert Run.open("audit").summary["errors"] == {"it is cut short": 4}
 
 
 def test_a_kill_at_any_write_damages_nothing(monkeypatch):

@@ -4,6 +4,7 @@ A region's key comes from its image's content and its geometry, so it outlives r
 """
 
 import hashlib
+import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -128,7 +129,9 @@ def read_contents(source: Source, earlier: Contents | None = None) -> Contents:
     """Only an image that has been touched since `earlier` is read."""
     dataset, earlier = source.dataset, earlier or Contents()
     watched = _watched(source)
-    stamps = [stamp(path) for path in watched]
+    stamps, now_ns = [stamp(path) for path in watched], time.time_ns()
+    # A file that was written while the dataset was being read may have been read as it was before.
+    stamps = [(-1, now_ns) if own and source.opened_ns < own[1] <= now_ns else own for own in stamps]
     contents = Contents(
         classes=dataset.vocabulary,
         format=dataset.format,
@@ -178,6 +181,9 @@ def _keep_keys(contents: Contents, earlier: Contents) -> None:
     for index, file in enumerate(contents.images):
         copies = earlier.by_picture.get(file.picture, ()) if file.picture else ()
         namesake = earlier.by_name.get(file.name)
+        if namesake is not None and not earlier.images[namesake].picture:
+            # A migrated image that failed whole has no picture. Its regions keep their failures until they are retried.
+            copies = copies if any(earlier.geometries[row] for row in earlier.rows(namesake)) else (namesake,)
         if not copies:
             continue
         before = earlier.rows(namesake if namesake in copies else copies[0])

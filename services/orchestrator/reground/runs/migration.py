@@ -147,8 +147,11 @@ def _results(folder: Path, settings: RunSettings, stage: Stage) -> tuple[Content
 def _decisions(
     folder: Path, settings: RunSettings, contents: Contents, sizes: dict[int, tuple[int, int] | None]
 ) -> Iterator[bytes]:
-    """In format 1 an undo took back the last decision of its region. A line that does not parse stays as it is."""
-    histories: dict[tuple[str, str], list[str]] = defaultdict(list)
+    """In format 1 an undo took back the last decision of its region, and a skip displaced those before it.
+
+    A line that does not parse stays as it is.
+    """
+    histories: dict[tuple[str, str], list[Decision]] = defaultdict(list)
     looks: dict[int, int | None] = {}
     classes = settings.vocabulary.categories if settings.vocabulary else ()
     for number, line in enumerate((folder / ORIGINALS / LOG).read_bytes().splitlines(), 1):
@@ -159,8 +162,8 @@ def _decisions(
             continue
         decision = Decision(**old.model_dump(exclude={"category"}) | {"id": f"format1-{number}"})
         history = histories[old.image, str(old.region_id)]
-        decision.based_on = history[-1] if history else None
-        history[:] = history[:-1] if old.action == "undo" else [*history, decision.id]
+        decision.based_on = history[-1].id if history else None
+        history[:] = history[:-1] if old.action == "undo" else [*history, decision]
         if old.category is not None and 0 <= old.category < len(classes):
             decision.description = classes[old.category].description
         with suppress(InputError):
@@ -169,6 +172,10 @@ def _decisions(
                 looks[image] = _likeness(folder, settings, contents.images[image], sizes[image])
             decision.region = whereabouts(contents, row, sizes[image], looks[image])
         yield to_line(decision)
+    for (image, _), history in histories.items():
+        for made in history[:-1] if history and history[-1].action == "skip" else ():
+            where = {"image": image, "region_id": made.region_id, "time": history[-1].time}
+            yield to_line(Decision(id=f"{made.id}-skipped", action="undo", based_on=made.id, **where))
 
 
 def _likeness(folder: Path, settings: RunSettings, image: ImageFile, size_wh: tuple[int, int] | None) -> int | None:

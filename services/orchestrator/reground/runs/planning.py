@@ -46,12 +46,14 @@ def _plan(snapshot: Snapshot, stage: Stage) -> list[Task]:
     """The tasks of the first stage that is not yet met. It fills in `stage`."""
     settings, stored, first = snapshot.settings, snapshot.stored, stage.first
     failed, tried = snapshot.answered & (stored["status"] == FAILED), stored["stage"] >= first
-    profiles = np.array([*(file.profile == settings.profile for file in snapshot.index.files), False])
-    # Another profile weighs the same evidence anew.
+    # Another profile weighs the same evidence anew, in a method that weighs. A migrated result has no evidence.
+    weighs = bool(settings.setup and settings.setup.profile)
+    profiles = np.array([*(file.profile == settings.profile or not weighs for file in snapshot.index.files), False])
     outdated = ~tried & (failed | ~profiles[stored["file"]])
     had_say = stored["asked"] & ~failed
     done = snapshot.answered & ~outdated
     stage.total, stage.done, stage.failed = len(snapshot), int(done.sum()), int((done & failed).sum())
+    stage.heard = int((had_say & ~tried).sum())
     for wanted in stages(snapshot) if len(snapshot) else ():
         ask = wanted.asked & ~had_say & ~(failed & tried)
         if (todo := (wanted.answered & outdated) | ask).any():

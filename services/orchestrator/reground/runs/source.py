@@ -1,6 +1,7 @@
 """The part of a dataset that a run works on, opened. It needs no model."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -54,14 +55,15 @@ class Source:
     dataset: Dataset
     entries: Sequence[Entry]
     """The selected images."""
+    opened_ns: int
 
     @classmethod
     def open(cls, address: Address) -> Self:
-        dataset = _open(address)
+        opened_ns, dataset = time.time_ns(), _open(address)
         entries = _select(dataset, address.selection)
         if odd := next((entry.name for entry in entries if SURROGATE.search(entry.name)), None):
             raise InputError(f"the image name {odd!a} is not UTF-8, so a run cannot store it: rename the file")
-        return cls(address, dataset, entries)
+        return cls(address, dataset, entries, opened_ns)
 
     @cached_property
     def _causes(self) -> Counter[str | None]:

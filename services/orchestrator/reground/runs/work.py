@@ -69,6 +69,7 @@ class Stage(BaseModel):
     total: int = 0
     done: int = Field(0, description="Regions that had a result when the stage began; `failed` of them had failed")
     failed: int = 0
+    heard: int = Field(0, description="Regions that the VLM gave a usable reply about in earlier commands")
 
     @classmethod
     def read(cls, folder: Path) -> Self:
