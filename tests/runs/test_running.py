@@ -22,7 +22,7 @@ from reground_core.usage import Usage
 from reground_core.vlm import Generated
 from tests.datasets.samples import put
 from tests.fakes import FakeVLM, fake_stack
-from tests.runs.scenes import CLASSES, DATASET, coco, finished, read, sam, sheet
+from tests.runs.scenes import CLASSES, DATASET, coco, editing, finished, read, sam, sheet
 
 
 def test_evaluate_counts_crowds_small_regions_and_failures(reground, fake_vlm):
@@ -154,6 +154,23 @@ async def test_a_model_that_says_nothing_stops_the_run_and_is_asked_again(tmp_pa
     assert len(mute.prompts) < 60
     summary = (await finished(tmp_path / "run", dataset, kind, method="one-shot")).summary
     assert (summary["failed"], summary["regions"]) == (0, 4 * images)
+
+
+@pytest.mark.parametrize("kind", ["label", "evaluate"])
+async def test_a_declined_picture_fails_alone_in_every_command(tmp_path, kind):
+    class Prudish(FakeVLM):
+        async def _look(self, prompt):
+            if prompt.view.photo.pixels.getpixel((0, 0)) == (0, 0, 0) and prompt.view.kind != "blank":
+                raise InputError("this picture is declined")
+            return await super()._look(prompt)
+
+    dataset = coco(tmp_path / "data", 8)
+    with editing(dataset) as document:
+        crowd = [{"id": 100 + at, "image_id": 0, "category_id": 1, "bbox": [at, 0, 20, 20]} for at in range(21)]
+        document["annotations"] += crowd
+    for _ in range(2):
+        run = await finished(tmp_path / "run", dataset, kind, fake_stack(Prudish()), method="one-shot")
+        assert (run.summary["errors"], run.summary["regions"]) == ({"this picture is declined": 25}, 53)
 
 
 async def test_images_in_flight_are_bounded_by_their_pixels():

@@ -140,7 +140,7 @@ class Stepper:
             opened = self._opened.pop(job.id, None)
             summary = await asyncio.to_thread(write_summary, Run(run.folder, snapshot=snapshot))
             if opened and opened.runner:
-                opened.runner.replies.check(fewest=1)
+                opened.runner.replies.check(stage)
             check_outcome(summary)
             await self._change(job, state="done", waiting=None)
 

@@ -67,8 +67,8 @@ async def complete(
             break
         await _do_stages(runners, stages, images_in_flight(settings), observer)
         snapshots = [replace(item, index=await asyncio.to_thread(item.index.updated)) for item in snapshots]
-    for runner in runners:
-        runner.replies.check(fewest=1)
+    for runner, stage in zip(runners, stages, strict=True):
+        runner.replies.check(stage)
     return [Run(snapshot.folder, snapshot=snapshot) for snapshot in snapshots]
 
 

@@ -29,6 +29,8 @@ from reground_core.regions import Region, Shape
 
 # With so many regions asked about, and most of them without a usable reply, the model is broken.
 ENOUGH_TO_JUDGE = 20
+# In fewer pictures than this, it may be the pictures that the model declines.
+ENOUGH_PICTURES = 5
 CHANGED = "it changed while the run was going: run the command again"
 
 Found = tuple[Annotation, Region] | None
@@ -40,10 +42,15 @@ class ReplyTally:
 
     asked: int = 0
     unusable: int = 0
+    pictures: set[str] = field(default_factory=set)
+    """Those with an unusable reply."""
     cause: str | None = None
 
-    def check(self, fewest: int = ENOUGH_TO_JUDGE) -> None:
-        if self.asked >= fewest and 2 * self.unusable > self.asked:
+    def check(self, stage: Stage) -> None:
+        """The replies of earlier commands count too: a resume asks again about the very regions that failed."""
+        is_enough = self.asked >= ENOUGH_TO_JUDGE and len(self.pictures) >= ENOUGH_PICTURES
+        is_over = not stage.tasks and (len(self.pictures) > 1 or 2 * self.unusable > stage.total)
+        if (is_enough or is_over) and 2 * self.unusable > self.asked + stage.heard:
             raise ModelError(
                 f"the model gave no usable reply for {self.unusable} of {self.asked} regions: {self.cause}"
             )
@@ -60,7 +67,7 @@ class Runner:
 
     async def do(self, stage: Stage, number: int, task: Task) -> ImageResult:
         """Do one task and store it. Bad input fails its image or region; any other error stores nothing."""
-        self.replies.check()
+        self.replies.check(stage)
         source = await asyncio.to_thread(self.source)
         result = ImageResult(image=task.image, profile=self.settings.profile)
         try:
@@ -150,7 +157,7 @@ class Runner:
             await asyncio.to_thread(store.add, task.picture, grown)
 
         for (region, _), answer in zip(usable, answers, strict=True):
-            self._tally(region, answer)
+            self._tally(task, region, answer)
         named = (
             _record(region, answer, computed=key in grown or (region.ask and answer.status == "failed"))
             for (region, _), answer, key in zip(usable, answers, keys, strict=True)
@@ -166,13 +173,14 @@ class Runner:
         except InputError as error:
             return str(error)
 
-    def _tally(self, region: TaskRegion, answer: RegionResult) -> None:
+    def _tally(self, task: Task, region: TaskRegion, answer: RegionResult) -> None:
         # A model whose replies never parse has been measured all the same.
         measured = self.settings.is_experiment and any(text.strip() for turn in answer.rounds for text in turn.replies)
         if region.ask:
             self.replies.asked += 1
             if answer.status == "failed" and not measured:
                 self.replies.unusable, self.replies.cause = self.replies.unusable + 1, answer.error
+                self.replies.pictures.add(task.picture)
 
 
 def _measured(content: bytes, picture: str) -> tuple[bytes, int]:
