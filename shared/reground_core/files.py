@@ -13,6 +13,8 @@ from filelock import FileLock
 from reground_core.errors import InputError
 
 SCRATCH = ".reground-export-"
+CHANGES = ".changes.csv"
+"""Added to the name of an export, it names the list of changes beside it."""
 
 
 def read_text(path: Path) -> str:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from reground.wording import counted
 from reground_core.errors import InputError, explain
+from reground_core.files import CHANGES
 
 Format = Literal["coco", "yolo", "label-studio"]
 Unnamed = Literal["class", "drop", "skip-images"]
@@ -109,4 +110,4 @@ class Exported(Tally):
 
 
 def changes_file(out: Path) -> Path:
-    return Path(f"{os.path.abspath(out)}.changes.csv")
+    return Path(f"{os.path.abspath(out)}{CHANGES}")

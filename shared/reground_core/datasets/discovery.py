@@ -46,7 +46,7 @@ from reground_core.datasets.formats.yolo import paths as yolo_paths
 from reground_core.datasets.signatures import SIGNATURES, sniff
 from reground_core.datasets.splits import merge
 from reground_core.errors import InputError
-from reground_core.files import read_text
+from reground_core.files import CHANGES, read_text
 from reground_core.images import SUFFIXES
 
 FORMATS: dict[str, ModuleType] = {
@@ -181,7 +181,8 @@ def _find(path: Path, images: Path | None, root: Path | None, format: str | None
     return parts, notes
 
 
-def _search(path: Path, root: Path | None) -> list[Part]:
+def _search(path: Path, root: Path | None, with_exports: bool = False) -> list[Part]:
+    """An export in the folder of its dataset is no part of that. It counts only where there is nothing else."""
     if path.name == ade20k.CLASS_TABLE:
         return _search(path.parent, root)
     if not path.is_dir():
@@ -190,7 +191,12 @@ def _search(path: Path, root: Path | None) -> list[Part]:
     found: list[Part] = []
     # Label files in several sub-folders are one part, unless the folders are named as splits.
     groups, backgrounds = defaultdict(list), defaultdict(list)
+    exports: set[Path] = set()
     for folder, names in walk(path, root, SEARCH_DEPTH):
+        exports |= set() if with_exports else set(_exports_in(folder, names))
+        if exports.intersection((folder, *folder.parents)):
+            continue
+        names = [name for name in names if folder / name not in exports] if exports else names
         steps = folder.relative_to(path).parts
         split = max((steps[:end] for end, step in enumerate(steps, 1) if split_in(step)), default=())
         formats = list(_formats_in(folder, names, root))
@@ -207,9 +213,17 @@ def _search(path: Path, root: Path | None) -> list[Part]:
     if any(format == "yolo" for format, _ in groups):
         groups.update({key: folders for key, folders in backgrounds.items() if key not in groups and key[1]})
     found += [_part(format, common(folders), path) for (format, _), folders in groups.items()]
+    if exports and not found:
+        return _search(path, root, with_exports=True)
     # Labels in the very folder that was named include those below it.
     whole = {part.format for part in found if part.path == path}
     return [part for part in found if part.path == path or part.format not in whole]
+
+
+def _exports_in(folder: Path, names: list[str]) -> Iterator[Path]:
+    """Each has its list of changes beside it. One that is named as a split has been made a part of the dataset."""
+    stems = (name.removesuffix(CHANGES) for name in names if name.endswith(CHANGES))
+    return (folder / name for name in stems if not split_in(name) and name.lower() not in LABEL_FOLDERS)
 
 
 def _formats_in(folder: Path, names: list[str], root: Path | None) -> Iterator[tuple[str, Path]]:

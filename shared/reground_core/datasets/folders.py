@@ -56,17 +56,24 @@ class Confinement:
 
 
 def walk(top: Path, root: Path | None, depth: int | None = None) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder with its file names, sorted. Links are followed; hidden files and archive litter are left out."""
+    """Each folder with its file names, sorted. Links are followed; hidden files, litter and runs are left out."""
     seen = set()
     for folder, folders, names in os.walk(top, followlinks=True):
         real = os.path.realpath(folder)
-        if real in seen or not allowed(Path(real), root):
+        if real in seen or not allowed(Path(real), root) or (seen and _is_run(folders, names)):
             folders.clear()
             continue
         seen.add(real)
         deeper = depth is None or len(Path(folder).relative_to(top).parts) < depth
         folders[:] = sorted(name for name in folders if deeper and not name.startswith((".", "__MACOSX")))
         yield Path(folder), sorted(name for name in names if not name.startswith("."))
+
+
+def _is_run(folders: list[str], names: list[str]) -> bool:
+    """A run or a grid may lie in the folder of its dataset, and its files are no labels."""
+    return ("run.json" in names and ("contents.json" in names or "results" in folders)) or (
+        "grid.json" in names and ".lock" in names
+    )
 
 
 def listing(path: Path, suffix: str, root: Path | None) -> list[Path]:
