@@ -2,15 +2,16 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
-from reground.runs import Run, rereading
+from reground.runs import Run, rereading, source
 from reground.runs.reviews import Choice, ConflictError
 from reground_core.errors import InputError
-from tests.runs.scenes import CLASSES, DATASET, coco, editing, labels, read, striped
+from tests.runs.scenes import CLASSES, DATASET, coco, editing, labels, read, sam, striped
 
 LABEL = ("label", DATASET, "--classes", ",".join(CLASSES), "--out", "run")
 AUDIT = ("audit", DATASET, "--out", "run")
@@ -157,6 +158,99 @@ def test_an_adopted_export_asks_nothing_twice(reground):
     reground("report", "run"), reground(*AUDIT)
     assert len(run.to_review(99)) == 10 and not run.problems()
     assert run.export("again.json").changed == 0
+
+
+@pytest.mark.parametrize("format", ["yolo", "label-studio"])
+def test_decisions_on_duplicate_boxes_outlive_a_conversion(reground, format):
+    coco(images=1, changes={1: {"bbox": [2, 0, 50, 80]}, 3: {"bbox": [100, 0, 50, 80]}})
+    reground(*AUDIT)
+    run = Run.open("run")
+    run.decide("0.png", 0, "lime"), run.remove("0.png", 1), run.decide("0.png", 3, "navy")
+    run.export("fixed", format=format)
+    adopted = Run.open("run", dataset="fixed")
+    assert adopted.table()["decided"] == ["lime", None, "navy"] and not adopted.problems()
+
+
+def test_copies_of_a_picture_keep_their_decisions_as_another_type_of_file(reground):
+    coco(images=2)
+    shutil.copyfile("data/images/0.png", "data/images/1.png")
+    reground(*AUDIT)
+    Run.open("run").decide("0.png", 1, "lime")
+    resave(name="0.jpg")
+    with editing() as document:
+        document["images"][0]["file_name"] = "0.jpg"
+    assert decided() == {("0.jpg", 1): "lime"}
+
+
+def test_copies_in_two_splits_keep_their_decisions_in_another_format(reground):
+    coco("data/train", images=1), coco("data/valid", images=1)
+    reground("audit", "data", "--out", "run")
+    Run.open("run").decide("valid/images/0.png", 1, "lime")
+    reground("export", "run", "--format", "yolo", "--out", "fixed")
+    assert Run.open("run", dataset="fixed").table()["decided"] == [*[None] * 5, "lime", None, None]
+
+
+def test_a_decision_outside_the_limit_says_so(reground):
+    coco()
+    reground(*AUDIT)
+    Run.open("run").decide("2.png", 21, "lime")
+    assert "fits no region of this run, which leaves out 8" in reground(*AUDIT, "--limit", 1)
+
+
+@pytest.mark.parametrize("run", ["runs/audit", "data/audit"])
+def test_a_run_that_is_copied_with_its_dataset_reads_the_copy(reground, run):
+    coco("first/data", images=1)
+    reground("audit", "first/data", "--out", f"first/{run}")
+    shutil.copytree("first", "second"), shutil.copytree(f"first/{run}", f"alone/{run}")
+    with editing(f"second/{DATASET}") as document:
+        document["annotations"].pop()
+    assert [len(list(Run.open(f"{top}/{run}").lines())) for top in ("second", "alone")] == [3, 4]
+    shutil.rmtree("first")
+    assert Run.open(f"second/{run}").export("fixed").regions["given"] == 3
+
+
+def test_a_run_in_its_datasets_folder_is_no_part_of_it(reground):
+    sam("data", "data", images=1)
+    for _ in range(2):
+        reground("label", "data", "--classes", "red,green", "--out", "data/runs/first")
+    run = Run.open("data/runs/first")
+    run.export("named")
+    assert not run.problems() and not Path("named/runs").exists()
+
+
+@pytest.mark.parametrize("format", ["coco", "yolo"])
+def test_an_export_in_its_datasets_folder_is_no_part_of_it(reground, format):
+    coco(images=1)
+    reground(*AUDIT), reground("export", "run", "--format", format, "--out", "project")
+    reground("audit", "project", "--out", "run"), reground("export", "run", "--out", "project/new/fixed")
+    assert "4 regions kept, 0 added" in reground("audit", "project", "--out", "run")
+    assert "4 regions kept, 0 added" in reground("audit", "project/new", "--out", "run")
+
+
+def test_an_edit_made_while_the_dataset_is_read_is_not_missed(reground, monkeypatch):
+    coco(images=1)
+    opened = source.open_dataset
+
+    def overtaken(*arguments, **options):
+        dataset = opened(*arguments, **options)
+        time.sleep(0.05)
+        with editing() as document:
+            document["annotations"].pop()
+        return dataset
+
+    with monkeypatch.context() as patch:
+        patch.setattr(source, "open_dataset", overtaken)
+        reground(*AUDIT)
+    assert len(list(Run.open("run").lines())) == 3
+
+
+def test_an_open_run_takes_a_decision_on_a_region_that_is_new(reground):
+    coco(images=1)
+    reground(*AUDIT)
+    (run := Run.open("run")).to_review()
+    coco(images=2)
+    run.decide("1.png", 11, "lime")
+    assert decided() == {("1.png", 11): "lime"}
 
 
 @pytest.fixture

@@ -26,6 +26,7 @@ from reground.runs.source import Address, Source
 from reground.runs.spec import RunSpec
 from reground.runs.stored_examples import store_examples
 from reground.runs.work import results_folder
+from reground_core.datasets.folders import absolute
 from reground_core.errors import InputError
 from reground_core.files import write_atomically
 from reground_core.methods import Method
@@ -108,7 +109,14 @@ async def follow(
     spec, address, contents = inputs.spec, inputs.source.address, inputs.contents
     now = RunSettings(
         kind=address.kind,
-        dataset=DatasetPlace(path=address.path, images=address.images, root=address.root, format=contents.format),
+        dataset=DatasetPlace(
+            path=address.path,
+            images=address.images,
+            root=address.root,
+            format=contents.format,
+            run=absolute(folder),
+            landmark=next(iter(contents.watched), None),
+        ),
         selection=address.selection,
         vocabulary=inputs.vocabulary,
         examples=spec.examples,

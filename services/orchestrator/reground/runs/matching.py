@@ -12,6 +12,7 @@ from reground.runs.decisions import Decision, Whereabouts
 from reground.runs.geometry import overlaps
 from reground.runs.snapshot import Snapshot
 from reground_core.datasets.base import Corners
+from reground_core.datasets.folders import split_in
 from reground_core.encoders.likeness import likeness, same_picture
 from reground_core.errors import InputError
 from reground_core.vocabulary import plain
@@ -111,9 +112,15 @@ class Matcher:
         """Of a decision that fits no region: whether its image is there, with nothing new in the region's place."""
         was = decision.region
         place = decision.model_copy(update={"to_xyxy": was.box_xyxy, "beside": [key for key, _ in was.neighbours]})
-        if (image := self.image(decision)) is None or self.newcomers(place, image):
+        if (image := self.image(decision)) is None:
+            # With a folder for each class, an image goes with its only region.
+            return self._contents.format == "folders"
+        # In another format, the neighbours and twins have other geometry in the same places.
+        twins, others = self._in_place(was, image), self._neighbours(was, image)
+        new = (row for row in self.newcomers(place, image) if row not in twins)
+        if not all(lies_at(others, self._contents.boxes_xyxy[row]).any() for row in new):
             return False
-        return len(self._by_geometry(image).get(was.geometry, ())) < max(len(was.twins), 1)
+        return len({*twins, *self._by_geometry(image).get(was.geometry, ())}) < max(len(was.twins), 1)
 
     def find(self, decision: Decision) -> int | None:
         if (image := self.image(decision)) is None:
@@ -130,6 +137,8 @@ class Matcher:
                     return row
         elif self._scale(was, image) == (1, 1) and (rows := self._by_geometry(image).get(was.geometry)):
             return rows[0] if len(rows) == 1 and not was.twins else self._twin(decision, rows)
+        if was.geometry and (rows := self._in_place(was, image)):
+            return rows[0] if len(rows) == 1 and not was.twins else self._twin(decision, rows)
         return None if was.twins else self._moved(was, image)
 
     def image(self, decision: Decision) -> int | None:
@@ -140,12 +149,17 @@ class Matcher:
         if was.picture and len(copies) == was.copies:
             name = PurePosixPath(decision.image).name
             moved = [at for at in copies if was.copies == 1 or PurePosixPath(contents.images[at].name).name == name]
+            if len(moved) > 1 and (split := _split(decision.image)):
+                moved = [at for at in moved if _split(contents.images[at].name) == split]
             if len(moved) == 1:
                 return moved[0]
         # Saved anew, perhaps as another type of file or in another folder.
         named = [namesake] if namesake is not None else self._by_stem.get(PurePosixPath(decision.image).stem, [])
-        if was.likeness is None or (namesake is None and was.copies > 1):
+        if was.likeness is None:
             return None
+        if was.copies > 1:
+            folder = PurePosixPath(decision.image).parent
+            named = [at for at in named if PurePosixPath(contents.images[at].name).parent == folder]
         same = [at for at in named if (now := self._appearance(at)[1]) is not None and same_picture(was.likeness, now)]
         return same[0] if len(same) == 1 else None
 
@@ -170,6 +184,25 @@ class Matcher:
             return rows[[str(id) for id in was.twins].index(str(decision.region_id))]
         return fitting[0] if len(fitting) == 1 else None
 
+    def _in_place(self, was: Whereabouts, image: int) -> list[int]:
+        """The regions of one geometry that lie where this one did, as after a conversion, and where no other did."""
+        contents, own, scale = self._contents, self._contents.rows(image), np.tile(self._scale(was, image), 2)
+        box_xyxy, others = scale * was.box_xyxy, self._neighbours(was, image)
+        rows = [
+            row
+            for row in (
+                own.start + np.flatnonzero(lies_at(contents.boxes_xyxy[own.start : own.stop], box_xyxy))
+            ).tolist()
+            if overlaps(contents.boxes_xyxy[row], box_xyxy)[0] >= SAME_BOX
+            and _of_one_size(contents.areas[row], was.area * scale[0] * scale[1])
+            and not lies_at(others, contents.boxes_xyxy[row]).any()
+        ]
+        return rows if len({contents.geometries[row] for row in rows}) == 1 else []
+
+    def _neighbours(self, was: Whereabouts, image: int) -> np.ndarray:
+        """Their boxes, in today's pixels."""
+        return np.reshape([box for _, box in was.neighbours], (-1, 4)) * np.tile(self._scale(was, image), 2)
+
     def _moved(self, was: Whereabouts, image: int) -> int | None:
         contents, scale = self._contents, np.tile(self._scale(was, image), 2)
         unmoved = {geometry for geometry, _ in was.neighbours if geometry}
@@ -181,8 +214,8 @@ class Matcher:
         row, present = rows[best], self._by_geometry(image)
         gone = [box_xyxy * scale for geometry, box_xyxy in was.neighbours if geometry not in present or not geometry]
         rival = max([0, *shared[others], *overlaps(np.array(gone), contents.boxes_xyxy[row])])
-        areas = sorted([contents.areas[row], was.area * scale[0] * scale[1]])
-        return row if shared[best] >= max(SAME_BOX, rival + MARGIN) and areas[1] <= LARGEST_GROWTH * areas[0] else None
+        is_alike = _of_one_size(contents.areas[row], was.area * scale[0] * scale[1])
+        return row if shared[best] >= max(SAME_BOX, rival + MARGIN) and is_alike else None
 
     def _scale(self, was: Whereabouts, image: int) -> tuple[float, float]:
         if was.picture in ("", self._contents.images[image].picture):
@@ -213,6 +246,14 @@ class Matcher:
         for index, image in enumerate(self._contents.images):
             stems[PurePosixPath(image.name).stem].append(index)
         return stems
+
+
+def _split(image: str) -> str | None:
+    return split_in(PurePosixPath(image).parent.as_posix())
+
+
+def _of_one_size(*areas: float) -> bool:
+    return max(areas) <= LARGEST_GROWTH * min(areas)
 
 
 def _origin(decision: Decision, image: int) -> Origin:

@@ -214,7 +214,10 @@ class Reviews:
         made = self.events.decision(event)
         if event.row is not None:
             return made, f"the dataset now says {self._snapshot.contents.given_name(event.row)!r}"
-        return made, "" if made.action == "remove" and self._matcher.is_gone(made) else "it fits no region"
+        if made.action == "remove" and self._matcher.is_gone(made):
+            return made, ""
+        left_out = sum(self._snapshot.contents.left_out.values())
+        return made, f"it fits no region{f' of this run, which leaves out {left_out:,}' if left_out else ''}"
 
     def _open_log(self) -> None:
         self._matcher = Matcher(self._snapshot)

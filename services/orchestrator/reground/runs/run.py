@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -109,27 +110,24 @@ class Run:
 
     def decide(self, image: str, region_id: int | str, label: str, author: str | None = None) -> None:
         """Give a region a name. One that is not among the run's classes becomes a class."""
-        state = self.state
-        row = state.snapshot.contents.find(image, region_id)
+        state, row = self._find(image, region_id)
         answer = state.answers.label[row]
         agrees = answer != NONE and answer < len(state.reviews.classes) and state.reviews.classes[answer].name == label
         state.reviews.decide([Choice(row, "accept" if agrees else "change", label)], author or default_author())
 
     def remove(self, image: str, region_id: int | str, author: str | None = None) -> None:
         """Say that a region is not an object. An export leaves it out."""
-        state = self.state
-        row = state.snapshot.contents.find(image, region_id)
+        state, row = self._find(image, region_id)
         state.reviews.decide([Choice(row, "remove")], author or default_author())
 
     def move(self, image: str, region_id: int | str, box_xyxy: Sequence[float], author: str | None = None) -> None:
         """Give a region another box, in pixels. An export scales its outline or mask to fit."""
-        state = self.state
-        row = state.snapshot.contents.find(image, region_id)
+        state, row = self._find(image, region_id)
         state.reviews.decide([Choice(row, "move", to_xyxy=box_xyxy)], author or default_author())
 
     def add(self, image: str, box_xyxy: Sequence[float], label: str, author: str | None = None) -> None:
         """Draw a box that the dataset lacks, in pixels. An export adds it."""
-        state = self.state
+        state = self.state if image in self.state.snapshot.contents.by_name else self.refresh()
         if image not in state.snapshot.contents.by_name:
             raise InputError(f"the run has no image {image!r}")
         seen = state.reviews.seen_image(state.snapshot.contents.by_name[image])
@@ -189,9 +187,8 @@ class Run:
     @property
     def address(self) -> Address:
         settings, place, (dataset, images) = self.settings, self.settings.dataset, self._moved
-        if images is None and dataset is None and place.images:
-            images = absolute(self.folder / place.images)
-        path = dataset or absolute(self.folder / place.path)
+        path, own_images = (dataset, None) if dataset else place.seen_from(self.folder)
+        images = images or own_images
         return Address(settings.kind, path, images, self._root or (None if dataset else place.root), settings.selection)
 
     def last_snapshot(self) -> Snapshot:
@@ -200,6 +197,12 @@ class Run:
         contents = load(file, Contents, "delete it, and run the command again") if file.exists() else Contents()
         index = Index.open(self.folder, self.settings.questions)
         return Snapshot(self.folder, self.settings, contents, index, LazySource(self.address))
+
+    def _find(self, image: str, region_id: int | str) -> tuple[RunState, int]:
+        """An id means the region that it was last shown with. Only one that was not there is looked for anew."""
+        with suppress(InputError):
+            return (state := self.state), state.snapshot.contents.find(image, region_id)
+        return (state := self.refresh()), state.snapshot.contents.find(image, region_id)
 
     def _follow(self, before: Snapshot | None) -> Snapshot:
         if before is None:

@@ -1,6 +1,8 @@
 """`run.json`: what a run was last asked to do, and with which models."""
 
 import hashlib
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +11,7 @@ from pydantic_core import to_json
 
 from reground.calibration import Setup
 from reground.runs.spec import Selection
+from reground_core.datasets.folders import absolute
 from reground_core.protocols import Identity
 from reground_core.vocabulary import Vocabulary
 
@@ -27,6 +30,22 @@ class DatasetPlace(BaseModel):
     images: Path | None
     root: Path | None = Field(None, description="For a job, the folder outside which nothing is read")
     format: str
+    run: Path | None = Field(None, description="Where the run folder lay")
+    landmark: Path | None = Field(None, description="One of the dataset's files")
+
+    def seen_from(self, folder: Path) -> tuple[Path, Path | None]:
+        """The dataset and its images. Where they were moved or copied together with the run, those beside it."""
+        folder, run = absolute(folder), None if self.root else self.run
+
+        def beside(path: Path) -> Path:
+            with suppress(ValueError):
+                return absolute(folder / os.path.relpath(path, run))
+            return path
+
+        path, images = absolute(folder / self.path), self.images and absolute(folder / self.images)
+        if not run or run == folder or not self.landmark or not os.path.exists(beside(self.landmark)):
+            return path, images
+        return beside(path), beside(images) if images and os.path.isdir(beside(images)) else images
 
 
 class LocatingSetup(BaseModel):
