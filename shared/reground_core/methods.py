@@ -29,8 +29,8 @@ class AgentOptions(BaseModel):
     base: Base
     feedback_as: FeedbackAs = "circle"
     samples: Samples = 1
-    temperature: Temperature = 0
-    top_p: TopP = 1
+    temperature: Temperature = 0.0
+    top_p: TopP = 1.0
     max_tokens: MaxTokens = 8
     seed: Seed = 0
     som_alpha: Opacity = 0.4

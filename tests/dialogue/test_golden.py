@@ -1,5 +1,6 @@
 import pytest
 
+from reground.calibration import Setup, choose_threshold
 from reground.evidence import Evidence
 from reground.pipeline import Pipeline
 from reground.wiring import build_pipeline
@@ -30,8 +31,11 @@ async def plan(classes, model=f"{DEFAULT_MODEL}@another", adapter=None, **option
 async def test_a_built_in_threshold_is_calibrated_for_its_own_classes_and_setup_alone():
     """If the first part fails, a template, preset or profile has changed: run `benchmarks/fit.py` again."""
     coco = built_in("coco")
-    for classes in (coco, built_in("coco-things"), Vocabulary(categories=coco.categories[::-1])):
+    as_in_a_dataset = Vocabulary.of(category.name for category in built_in("coco-things").categories)
+    for classes in (coco, as_in_a_dataset, Vocabulary(categories=coco.categories[::-1])):
         assert (await plan(classes)).calibrated
+    stored = Setup.model_validate_json((await plan(coco)).setup.model_dump_json())
+    assert choose_threshold(stored, None, coco)[1]
     for classes in (None, golden.CLASSES, built_in("ade20k"), Vocabulary(categories=coco.categories[1:])):
         assert not (await plan(classes)).calibrated
         assert (await plan(classes, threshold=0.7)).calibrated

@@ -85,8 +85,8 @@ class Calibration(BaseModel):
 
 
 def classes_key(vocabulary: Vocabulary) -> str:
-    """A hash of all that the models read of the classes, in any order."""
-    return digest(sorted((c.wordings, c.description or "", c.thing is False) for c in vocabulary.categories))
+    """A hash of the classes in any order. Synonyms are left out: a dataset borrows only most of a built-in list's."""
+    return digest(sorted((category.described, category.thing is False) for category in vocabulary.categories))
 
 
 def choose_threshold(setup: Setup, file: Path | None, vocabulary: Vocabulary | None = None) -> tuple[float, bool]:

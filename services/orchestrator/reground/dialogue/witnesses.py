@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from reground.calibration import Setup, classes_key
+from reground.calibration import Setup
 from reground.dialogue.state import Candidate, RegionState
 from reground_core.digests import digest
 from reground_core.images import Photo
@@ -95,7 +95,7 @@ class Witnesses:
         """The classes nearest to each name that the agent wrote; None with no vocabulary."""
         if self.vocabulary is None or not names:
             return None
-        question = digest(await self.mapper.identify(), classes_key(self.vocabulary), top)
+        question = digest(await self.mapper.identify(), sorted(self._meanings), top)
         known: dict[str, Any] = {
             name: region.evidence.said[key]
             for region, name in names
@@ -121,7 +121,7 @@ class Witnesses:
 
     def _written_keys(self, request: ProposeRequest) -> list[str]:
         options = request.options if request.marks else request.options.model_copy(update={"som_alpha": 0.0})
-        listed = request.vocabulary and classes_key(request.vocabulary)
+        listed = request.vocabulary and sorted(self._meanings)
         # Set-of-Mark names all its subjects in one reply, so each answer depends on the others.
         company = request.subjects if options.base == "som" else ()
         agent = self.setup.agent.using(writing_templates(options.base))
