@@ -154,6 +154,10 @@ async def test_a_model_that_says_nothing_stops_the_run_and_is_asked_again(tmp_pa
     assert len(mute.prompts) < 60
     summary = (await finished(tmp_path / "run", dataset, kind, method="one-shot")).summary
     assert (summary["failed"], summary["regions"]) == (0, 4 * images)
+    if kind == "label":
+        with pytest.raises(ModelError, match="no usable reply"):
+            grown = coco(tmp_path / "data", images + 15)
+            await finished(tmp_path / "run", grown, kind, fake_stack(mute), method="one-shot")
 
 
 @pytest.mark.parametrize("kind", ["label", "evaluate"])

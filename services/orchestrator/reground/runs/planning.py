@@ -21,7 +21,9 @@ def begin_stage(snapshot: Snapshot, new_command: bool) -> tuple[Snapshot, Stage]
     shards = map(SHARD_NAME.fullmatch, names_in(results_folder(folder, settings.questions)))
     number = max([last.number, *(int(shard[1]) for shard in shards if shard)]) + 1
     first = number if new_command else last.first
-    stage = Stage(number=number, first=first, questions=settings.questions)
+    stage = Stage(number=number, first=first, questions=settings.questions, retried=last.retried)
+    if new_command:
+        stage.retried = int((snapshot.answered & (snapshot.stored["status"] == FAILED)).sum())
     if new_command and (tasks := _searches(snapshot)):
         stage.searching, stage.title, stage.total = True, "Finding regions in the images", len(tasks)
     else:

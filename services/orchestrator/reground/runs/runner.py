@@ -47,10 +47,11 @@ class ReplyTally:
     cause: str | None = None
 
     def check(self, stage: Stage) -> None:
-        """The replies of earlier commands count too: a resume asks again about the very regions that failed."""
+        """A resume asks again about the very regions that failed, so earlier usable replies make up for those."""
         is_enough = self.asked >= ENOUGH_TO_JUDGE and len(self.pictures) >= ENOUGH_PICTURES
         is_over = not stage.tasks and (len(self.pictures) > 1 or 2 * self.unusable > stage.total)
-        if (is_enough or is_over) and 2 * self.unusable > self.asked + stage.heard:
+        excess = 2 * self.unusable - self.asked
+        if (is_enough and excess > min(stage.heard, 2 * stage.retried)) or (is_over and excess > stage.heard):
             raise ModelError(
                 f"the model gave no usable reply for {self.unusable} of {self.asked} regions: {self.cause}"
             )

@@ -70,6 +70,7 @@ class Stage(BaseModel):
     done: int = Field(0, description="Regions that had a result when the stage began; `failed` of them had failed")
     failed: int = 0
     heard: int = Field(0, description="Regions that the VLM gave a usable reply about in earlier commands")
+    retried: int = Field(0, description="Regions that had failed when the command began")
 
     @classmethod
     def read(cls, folder: Path) -> Self:
