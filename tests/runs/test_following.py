@@ -318,3 +318,23 @@ def test_a_changed_dataset_is_read_once_until_it_changes_again(reground, monkeyp
             document["annotations"].pop()
         assert [len(list(Run.open("run").lines())) for _ in range(2)] == [left, left]
     assert len(readings) == 2 and "2 regions kept, 0 added, 2 dropped" in reground(*AUDIT)
+
+
+def test_a_detectors_one_class_is_still_no_name_in_an_adopted_export(reground):
+    coco(images=1, names=["object"], changes={place: {"category_id": 1} for place in range(4)})
+    reground(*LABEL)
+    Run.open("run").decide("0.png", 0, "red")
+    Run.open("run").export("fixed.json")
+    shutil.copyfile("fixed.json", DATASET)
+    reground(*LABEL)
+    with pytest.raises(InputError, match="still unnamed: 3 regions"):
+        Run.open("run").export("trainable", format="yolo")
+
+
+def test_python_paths_may_start_at_home(reground, monkeypatch, tmp_path):
+    coco(images=1)
+    reground(*AUDIT)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    Run.open("~/run", dataset=f"~/{DATASET}").export("~/fixed.json")
+    assert labels("fixed.json") == CLASSES

@@ -51,7 +51,7 @@ class Client(Interface):
 
     def upload(self, archive: str | os.PathLike[str]) -> str:
         """Send a dataset as a zip or tar archive. It returns the path that `submit` takes."""
-        archive = Path(archive)
+        archive = Path(archive).expanduser()
         begun = self._call("POST", "/uploads", json={"name": archive.name, "bytes": archive.stat().st_size})
         with archive.open("rb") as file:
             while piece := file.read(begun["piece_bytes"]):
@@ -104,7 +104,7 @@ class Client(Interface):
 
     def export(self, id: str, out: str | os.PathLike[str], **options: Any) -> Exported:
         """Fetch what `Run.export` would write on the server, with its list of changes. Nothing is overwritten."""
-        out, changes = Path(out), changes_file(Path(out))
+        changes = changes_file(out := Path(out).expanduser())
         name = re.sub(r"^\.|[^\w.-]", "_", out.name[-60:].lower())
         wanted = ExportOptions.checked(**options).model_dump(exclude_defaults=True) | {"name": name}
         refuse_existing(*([] if name.endswith(".jsonl") else [changes]))

@@ -215,6 +215,9 @@ def _stand_ins(state: RunState) -> dict[int, str | None]:
     """The dataset's labels that name nothing: none, an earlier export's `unlabelled`, or a detector's one class."""
     snapshot = state.snapshot
     categories = snapshot.contents.classes.categories if snapshot.contents.classes else ()
-    is_agnostic = snapshot.settings.kind == "label" and snapshot.settings.vocabulary and snapshot.places == [None]
-    named = {place: item.name for place, item in enumerate(categories) if is_agnostic or plain(item.name) == UNLABELLED}
+    named = {
+        category: item.name
+        for category, (item, place) in enumerate(zip(categories, snapshot.places, strict=True))
+        if (item.name == snapshot.stand_in and place is None) or plain(item.name) == UNLABELLED
+    }
     return {NONE: None, **named}

@@ -167,6 +167,7 @@ def _record(folder: Path, now: RunSettings, inputs: Inputs) -> tuple[Snapshot, C
     earlier = _stored_contents(folder) if before else None
     now.questions = before.questions if before and now.asks_as(before) else now.name_questions()
     snapshot = Snapshot(folder, now, contents, Index.open(folder, now.questions), inputs.source)
+    now.stand_in = snapshot.stand_in or (before.stand_in if before and now.kind == "label" else None)
     if before:
         differences = _differences(before.choices(), now.choices())
         is_experiment = before.is_experiment or now.is_experiment

@@ -95,7 +95,8 @@ class Run:
     @classmethod
     def open(cls, folder: PathLike, dataset: PathLike | None = None, images: PathLike | None = None) -> Self:
         """`dataset` and `images` say where these have moved to."""
-        return cls(Path(folder), *(None if place is None else absolute(place) for place in (dataset, images)))
+        moved = (None if place is None else absolute(os.path.expanduser(place)) for place in (dataset, images))
+        return cls(Path(folder).expanduser(), *moved)
 
     def lines(self) -> Iterator[dict[str, Any]]:
         """Today's answer for each region that has one, with its `review` where a person has decided."""
@@ -137,7 +138,7 @@ class Run:
         """Write the dataset back or, to a .jsonl file, the lines. `options` are those of `reground export`."""
         from reground.runs.export import export
 
-        return export(self, Path(out), **options)
+        return export(self, Path(out).expanduser(), **options)
 
     def table(self) -> dict[str, list[Any]]:
         """A row for each region, in columns: `pandas.DataFrame(run.table())`."""

@@ -81,6 +81,7 @@ class RunSettings(BaseModel):
     examples: list[str] = []
     examples_key: str = Field("", description="A hash of their vectors and names")
     precision: float = Field(0.95, description="What review proves before the model's answers are exported")
+    stand_in: str | None = Field(None, description="The dataset's class that named nothing, when it had no other")
     shares_rounds: bool = Field(False, description="In a grid, where a run's seconds are not its own")
 
     @property

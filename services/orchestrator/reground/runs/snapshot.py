@@ -68,6 +68,12 @@ class Snapshot:
         """For each of the dataset's classes, its place among the run's."""
         return class_places(self.contents.classes, self.settings.vocabulary)
 
+    @property
+    def stand_in(self) -> str | None:
+        """A class-agnostic detector's one class. It still names nothing once an export has added others."""
+        is_alone = self.settings.kind == "label" and self.settings.vocabulary and self.places == [None]
+        return self.contents.classes[0].name if is_alone and self.contents.classes else self.settings.stand_in
+
     @cached_property
     def given(self) -> np.ndarray:
         """Each region's given label as a place among the run's classes, or NONE."""
