@@ -338,3 +338,22 @@ def test_python_paths_may_start_at_home(reground, monkeypatch, tmp_path):
         monkeypatch.setenv(name, str(tmp_path))
     Run.open("~/run", dataset=f"~/{DATASET}").export("~/fixed.json")
     assert labels("fixed.json") == CLASSES
+
+
+def test_evidence_that_was_damaged_and_deleted_is_made_again(reground):
+    coco()
+    reground(*LABEL)
+    (file := min(Path("run/evidence").glob("*/*"))).write_bytes(b"")
+    with pytest.raises(InputError, match="delete the files"):
+        Run.open("run").table()
+    file.unlink()
+    assert len(list(Run.open("run").lines())) == 8
+    reground(*LABEL)
+    assert computed() == 4 and [line["label"] for line in Run.open("run").lines()] == CLASSES * 3
+
+
+def test_an_audit_whose_classes_were_all_renamed_gives_no_all_clear(reground):
+    coco(images=1)
+    reground(*AUDIT)
+    coco(images=1, names=[f"{name} thing" for name in CLASSES])
+    assert "No label could be checked, of 4." in reground("report", "run")

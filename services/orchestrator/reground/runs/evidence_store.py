@@ -51,6 +51,10 @@ class EvidenceStore:
         content = save(vectors or {"": np.zeros(0)}, {"said": json.dumps(said), "vectors": json.dumps(owners)})
         write_atomically(shard / f"{picture}.{uuid.uuid4().hex[:12]}.safetensors", content)
 
+    def pictures(self) -> set[str]:
+        """Those that have any evidence. It takes only a listing."""
+        return {name.partition(".")[0] for shard in self.folder.glob("??") for name in names_in(shard)}
+
     def vectors(
         self, pictures: Collection[str], keys: Sequence[str], features: Mapping[str, str]
     ) -> dict[str, np.ndarray]:
@@ -81,5 +85,6 @@ class EvidenceStore:
                         with safe_open(file, "numpy") as opened:
                             content = opened.metadata(), {key: opened.get_tensor(key) for key in opened.keys()}  # noqa: SIM118
                     except SafetensorError as error:
-                        raise InputError(f"{file} is damaged ({error}): delete it, and run the command again") from None
+                        remedy = f"delete the files {name.partition('.')[0]}.* there, and run the command again"
+                        raise InputError(f"{file} is damaged ({error}): {remedy}") from None
                     yield content

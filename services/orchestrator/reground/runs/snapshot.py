@@ -13,7 +13,7 @@ from reground.runs.contents import NONE, Contents, picture_key
 from reground.runs.evidence_store import EvidenceStore, evidence_key
 from reground.runs.found import all_regions
 from reground.runs.geometry import shape_of
-from reground.runs.index import FAILED, Index
+from reground.runs.index import FAILED, NO_RESULT, Index
 from reground.runs.records import ImageResult, PhraseRecord, RegionRecord
 from reground.runs.settings import RunSettings
 from reground.runs.source import Address, Source
@@ -82,8 +82,13 @@ class Snapshot:
 
     @cached_property
     def stored(self) -> np.ndarray:
-        """Each region's result, as a row of the index."""
-        return self.index.latest(self.contents.keys, self.given if self.settings.hears_given else None)
+        """Each region's result, as a row of the index. One whose vectors have been deleted counts as none."""
+        stored = self.index.latest(self.contents.keys, self.given if self.settings.hears_given else None)
+        if self.settings.features:
+            known = evidence_store(self.folder, self.settings).pictures()
+            lost = np.array([file.picture not in known for file in self.contents.images], bool)
+            stored[lost[self.contents.image_of] & (stored["status"] != FAILED)] = NO_RESULT
+        return stored
 
     @cached_property
     def answered(self) -> np.ndarray:

@@ -33,6 +33,8 @@ def _named(summary: Summary) -> str:
     decided = f" People have decided {summary['decided']:,}." if summary.get("decided") else ""
     if kind == "audit":
         checked, suspects = summary.get("checked", regions - summary["failed"]), summary["suspects"]
+        if not checked:
+            return f"No label could be checked, of {regions:,}.{decided}"
         unchecked = f" {regions - checked:,} more could not be checked." if checked < regions else ""
         wrong = f"{suspects:,} look" if suspects > 1 else f"{suspects or 'none'} looks"
         return f"Of {counted(checked, 'label')} checked, {wrong} wrong.{unchecked}{decided}"
