@@ -57,7 +57,7 @@ class Confinement:
 
 def walk(top: Path, root: Path | None, depth: int | None = None) -> Iterator[tuple[Path, list[str]]]:
     """Each folder with its file names, sorted. Links are followed; hidden files, litter and runs are left out."""
-    seen = set()
+    seen: set[str] = set()
     for folder, folders, names in os.walk(top, followlinks=True):
         real = os.path.realpath(folder)
         if real in seen or not allowed(Path(real), root) or (seen and _is_run(folders, names)):

@@ -183,7 +183,7 @@ def _keep_keys(contents: Contents, earlier: Contents) -> None:
         namesake = earlier.by_name.get(file.name)
         if namesake is not None and not earlier.images[namesake].picture:
             # A migrated image that failed whole has no picture. Its regions keep their failures until they are retried.
-            copies = copies if any(earlier.geometries[row] for row in earlier.rows(namesake)) else (namesake,)
+            copies = copies if any(earlier.geometries[row] for row in earlier.rows(namesake)) else [namesake]
         if not copies:
             continue
         before = earlier.rows(namesake if namesake in copies else copies[0])

@@ -172,9 +172,9 @@ def _decisions(
                 looks[image] = _likeness(folder, settings, contents.images[image], sizes[image])
             decision.region = whereabouts(contents, row, sizes[image], looks[image])
         yield to_line(decision)
-    for (image, _), history in histories.items():
+    for history in histories.values():
         for made in history[:-1] if history and history[-1].action == "skip" else ():
-            where = {"image": image, "region_id": made.region_id, "time": history[-1].time}
+            where = {"image": made.image, "region_id": made.region_id, "time": history[-1].time}
             yield to_line(Decision(id=f"{made.id}-skipped", action="undo", based_on=made.id, **where))
 
 
