@@ -100,3 +100,13 @@ def test_a_kill_at_any_write_damages_nothing(monkeypatch):
         run.export(f"{last}.json")
         assert labels(f"{last}.json") == DECIDED and len(list(run.lines())) == 8
     assert last > 6
+
+
+def test_a_neighbour_that_takes_over_an_id_does_not_take_the_decision(reground):
+    with editing("run/results/0000/0000000.4.0.json") as result:
+        result["regions"][2]["box_xyxy"] = [60, 0, 110, 80]
+    with editing() as document:
+        document["annotations"][2] |= {"id": 1, "bbox": [60, 0, 50, 80], "category_id": 2}
+        del document["annotations"][1]
+    assert "'navy' is not applied" in reground("export", "run", "--out", "named.json")
+    assert "navy" not in labels("named.json")

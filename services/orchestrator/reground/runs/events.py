@@ -22,7 +22,7 @@ UNLABELLED = "unlabelled"
 """The class that an export gives a region with no label."""
 INDEX = "reviews.index.json"
 # Raise it with any change to `Event`, or to how decisions are matched.
-INDEX_VERSION = 3
+INDEX_VERSION = 4
 # Reading fewer lines than this again is quicker than writing the index.
 WORTH_SAVING = 500
 

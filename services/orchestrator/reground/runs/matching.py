@@ -132,12 +132,12 @@ class Matcher:
             # A migrated decision knows its region by id, area and, if it was resolved, box.
             for row in contents.rows(image):
                 if (str(contents.ids[row]), contents.areas[row]) == (str(decision.region_id), was.area) and (
-                    not any(was.box_xyxy) or overlaps(contents.boxes_xyxy[row], was.box_xyxy)[0] > 0.5
+                    not any(was.box_xyxy) or self._is_no_neighbour(was, image, row)
                 ):
                     return row
         elif self._scale(was, image) == (1, 1) and (rows := self._by_geometry(image).get(was.geometry)):
             return rows[0] if len(rows) == 1 and not was.twins else self._twin(decision, rows)
-        if was.geometry and (rows := self._in_place(was, image)):
+        if rows := self._in_place(was, image):
             return rows[0] if len(rows) == 1 and not was.twins else self._twin(decision, rows)
         return None if was.twins else self._moved(was, image)
 
@@ -183,6 +183,12 @@ class Matcher:
             # Nothing tells them apart but their order.
             return rows[[str(id) for id in was.twins].index(str(decision.region_id))]
         return fitting[0] if len(fitting) == 1 else None
+
+    def _is_no_neighbour(self, was: Whereabouts, image: int, row: int) -> bool:
+        """Where ids are line numbers, a box of the same size nearby may have taken over the id."""
+        box_xyxy = self._contents.boxes_xyxy[row]
+        shared = overlaps(box_xyxy, was.box_xyxy)[0]
+        return shared > 0.5 and shared >= overlaps(self._neighbours(was, image), box_xyxy).max(initial=0)
 
     def _in_place(self, was: Whereabouts, image: int) -> list[int]:
         """The regions of one geometry that lie where this one did, as after a conversion, and where no other did."""
