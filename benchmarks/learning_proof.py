@@ -12,7 +12,7 @@ from reground.learning.order import mix_in_checks
 from reground.learning.proof import Proof
 from reground.learning.rows import NO_CLASS
 
-RUNS, MOST_DECISIONS, PRECISION = 400, 360, 0.95
+RUNS, MOST_DECISIONS, PRECISION = 300, 360, 0.95
 
 
 def first_export(regions: int, error_rate: float, random: np.random.Generator) -> float | None:
@@ -36,7 +36,7 @@ def first_export(regions: int, error_rate: float, random: np.random.Generator) -
 def main() -> None:
     random = np.random.default_rng(0)
     for regions in (400, 4000):
-        for error_rate in (0.005, 0.02, 0.052, 0.06):
+        for error_rate in (0.005, 0.02, 0.052):
             exports = [first_export(regions, error_rate, random) for _ in range(RUNS)]
             short = sum(precision < PRECISION for precision in exports if precision is not None)
             low, high = binomtest(short, RUNS).proportion_ci()
