@@ -29,8 +29,9 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def squares(folder, images, colours=SHADES, labelled=True, seed=0, noise=6):
+def squares(folder, images, colours=SHADES, labelled=True, seed=0, noise=6, names=("object",)):
     """Annotation `id` has the colour `id % len(colours)`."""
+    listed = list(colours) if labelled else names
     random, names, annotations = np.random.default_rng(seed), list(colours), []
     for image in range(images):
         picture = Image.fromarray(random.integers(255, size=(2, ACROSS, 3), dtype=np.uint8)).resize((SIDE * ACROSS, 64))
@@ -46,7 +47,7 @@ def squares(folder, images, colours=SHADES, labelled=True, seed=0, noise=6):
     document = {
         "images": [{"id": image, "file_name": f"{image}.png"} for image in range(images)],
         "annotations": annotations,
-        "categories": [{"id": id, "name": name} for id, name in enumerate(names if labelled else ["object"], 1)],
+        "categories": [{"id": id, "name": name} for id, name in enumerate(listed, 1)],
     }
     return put(Path(folder, "annotations.json"), document)
 
@@ -162,6 +163,11 @@ async def test_an_audit_learns_from_its_dataset():
     assert [line["region_id"] for line in run.lines() if line["doubt"] > 0.2] == [0, 20, 40]
     assert {line["region_id"] for line in run.to_review(3)} == {0, 20, 40}
     assert not vlm.prompts
+
+
+async def test_an_audit_of_one_class_asks_the_verifier():
+    run = await finished("run", squares("data", 2, PLAIN, labelled=False, names=["red"]), "audit")
+    assert [line["doubt"] > 0.5 for line in run.lines()] == [False, True, True] * 8
 
 
 async def test_a_large_run_opens_from_what_it_learnt_before(monkeypatch):

@@ -14,7 +14,7 @@ from reground.runs.index import FAILED
 from reground.runs.records import RegionRecord
 from reground.runs.reviews import Reviews
 from reground.runs.snapshot import Snapshot
-from reground.runs.student import Student, can_learn
+from reground.runs.student import Student, audits_one_class, can_learn
 from reground.runs.work import results_folder
 from reground_core.files import write_atomically
 
@@ -45,6 +45,9 @@ def stages(snapshot: Snapshot) -> Iterator[Wanted]:
         settings.is_experiment and not snapshot.examples
     ):
         yield from _asking_all(snapshot, may_stop=False)
+        return
+    if audits_one_class(snapshot):
+        yield Wanted(everything, everything)
         return
     # What an earlier command has left unasked stays so: a run with nothing new calls no model.
     file, settled = results_folder(snapshot.folder, settings.questions) / f"settled-{settings.examples_key}.txt", -1

@@ -17,11 +17,21 @@ def can_learn(snapshot: Snapshot) -> bool:
     return bool(snapshot.settings.features and named and (snapshot.stored["status"] != FAILED).any())
 
 
+def audits_one_class(snapshot: Snapshot) -> bool:
+    """A classifier has nothing to prefer to the only class, so the doubt is the verifier's."""
+    return snapshot.settings.kind == "audit" and len(snapshot.settings.vocabulary or ()) == 1
+
+
 class Student:
     def __init__(self, snapshot: Snapshot, hears_vlm: bool = True) -> None:
         self._missing = snapshot.contents.found_scores if snapshot.settings.kind == "audit" else None
         self._count, self._numbering = len(snapshot), Numbering(len(snapshot.settings.vocabulary or ()))
         stored, examples, (pictures, of_examples) = snapshot.stored, snapshot.examples, snapshot.picture_groups
+        self._verdicts = None
+        if audits_one_class(snapshot):
+            setup = snapshot.settings.setup
+            checked = stored["asked"] & (snapshot.given == 0) & bool(setup and setup.verifier)
+            self._verdicts = np.where(checked & (stored["status"] != FAILED), 1 - stored["confidence"], np.nan)
         self.rows = np.flatnonzero(stored["status"] != FAILED)
         """The run's row for each of the learner's regions."""
         heard = (stored["asked"] | (snapshot.settings.kind != "audit")) & (hears_vlm | ~stored["asked"])
@@ -57,6 +67,8 @@ class Student:
         lessons = untaught(self._count)
         if (self.learner.labels != NO_CLASS).any():
             lessons[self.rows] = self._numbering.lessons(self.learner.predictions)
+        if self._verdicts is not None:
+            lessons["doubt"] = self._verdicts
         if self._missing is not None:
             # What is in doubt about a region that an audit has found is the lack of a label.
             lessons["doubt"] = np.fmax(lessons["doubt"], self._missing * (1 - lessons["no_object"]))
