@@ -15,7 +15,7 @@ class Fitted(BaseModel):
 
 class ContrastiveWeights(Fitted):
     caption: str
-    """The text that stands for a wording, which replaces `{}`."""
+    """The text that stands for a wording, which replaces `{}`. A mean over several captions named no more right."""
     any_wording: float
     main_wording: float
     """The weights of a class's logits: of all its wordings together, and of its main one."""
