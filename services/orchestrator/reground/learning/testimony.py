@@ -7,7 +7,7 @@ import numpy as np
 # A ridge scores a class with n labels at about n / (n + RARITY) of a common one, and this is undone.
 RARITY = 0.5
 # The score of a class without labels: more than that of a class that the region is plainly not.
-UNSEEN = 0.1
+UNSEEN = 0.17
 # Examples are there to correct the names. Those that the names get right count for this much.
 WELL_NAMED = 0.4
 # The least that such a name gives is -2 nats where it failed five examples of five, and -7 for four of five.
