@@ -16,6 +16,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ from reground.evidence import Evidence
 from reground.results import RegionResult
 from reground.wiring import build_pipeline
 from reground_core.methods import Options
+from reground_core.regions import Region, resolve
 from reground_core.settings import Settings
 from reground_core.vocabulary import Vocabulary
 
@@ -39,7 +41,7 @@ GENERAL = ("coco-masks", "coco-boxes", "ade20k")
 SPEED_IMAGES = 8
 # The plain VLM script does the same work for every region, so a few time it.
 PLAIN_VLM_IMAGES = 2
-SMALL_IMAGES = ABSENT_IMAGES = 8
+ABSENT_IMAGES = 8
 LANGUAGE_IMAGES = 8
 # Translated by a model.
 AQUARIUM = {
@@ -122,15 +124,18 @@ def siglip(data: Path, out: Path) -> None:
 
 
 def small(data: Path, out: Path) -> None:
-    """Regions under `MIN_AREA` pixels."""
-    chosen = list(validation(data, "coco-masks", 2 * SMALL_IMAGES, small=True))[:SMALL_IMAGES]
+    """The boxes of the COCO instances under `MIN_AREA` pixels."""
+    chosen = [
+        replace(s, regions=[Region(box_xyxy=resolve(region, s.photo.size_wh).box_xyxy) for region in s.regions])
+        for s in validation(data, "coco-boxes", small=True)
+    ]
     for options in ({"fast": True}, {}):
         images = [
             [(r.status == "verified", r.category == truth) for r, truth in zip(results, sample.truths, strict=True)]
             for results, sample in zip(ground(chosen, **options)[0], chosen, strict=True)
         ]
         right = rate([[hit for _, hit in own] for own in images])
-        print(f"{sum(map(len, images))} small masks, {options}: {right} right; {_verified(images)}", flush=True)
+        print(f"{sum(map(len, images))} small boxes, {options}: {right} right; {_verified(images)}", flush=True)
 
 
 def absent(data: Path, out: Path) -> None:
