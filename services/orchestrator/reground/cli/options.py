@@ -24,7 +24,7 @@ MODELS: dict[str, tuple[type, str]] = {
 }
 METHOD: dict[str, tuple[type, str]] = {
     "method": (str, "ranked (default), paper, paper-som or one-shot."),
-    "fast": (bool, "ranked with less effort."),
+    "fast": (bool, "The contrastive model alone: no VLM, so nothing is verified."),
     "feedback": (str, "verifier, oracle, oracle-label, intrinsic or none."),
     "rounds": (int, "Most rounds after round 0."),
     "threshold": (float, "The confidence that `verified` takes."),
