@@ -1,6 +1,7 @@
 """Learning in whole runs, on squares whose colours have no name that the fake models know."""
 
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from PIL import Image
 
 from reground.examples import ExampleLibrary
+from reground.learning.second_opinion import PROBE
 from reground.learning.teaching import Teacher
 from reground.runs import Run, answers
 from reground.runs.reviews import Choice
@@ -16,7 +18,9 @@ from reground_core.methods import Options
 from reground_core.regions import Region
 from reground_core.settings import Settings
 from tests.datasets.samples import put
+from tests.fake_mapper import FakeMapper
 from tests.fakes import FakeVLM, fake_stack
+from tests.learning.worlds import unit
 from tests.runs.scenes import editing, finished, labels
 
 SHADES = {"ruby": (200, 20, 20), "coral": (250, 110, 90), "wine": (120, 20, 50)}
@@ -152,6 +156,39 @@ async def test_examples_answer_without_the_vlm(kind):
     run = await finished("run", squares("data", 3), kind, fake_stack(vlm), examples=[str(examples)])
     assert all(line["label"] == truth(line) for line in run.lines())
     assert not vlm.prompts
+
+
+class Blurred(FakeMapper):
+    """Its vectors are so noisy that examples leave doubt."""
+
+    async def embed(self, request):
+        random = np.random.default_rng(self.embedded)
+        return {
+            name: unit(vectors + random.normal(0, 0.45 if name == "contrastive" else 2, vectors.shape)).astype(
+                np.float16
+            )
+            for name, vectors in (await super().embed(request)).items()
+        }
+
+
+class Agreeable(FakeVLM):
+    async def score(self, prompt, continuations, beam=None):
+        return replace(await super().score(prompt, continuations), logprobs=[-1.0] * len(continuations))
+
+
+@pytest.mark.parametrize("vlm", [FakeVLM, Agreeable])
+async def test_the_vlm_is_asked_about_doubtful_regions_only_if_it_helps_on_the_examples(vlm):
+    dataset, examples = squares("data", 8, PLAIN), [str(squares("examples", 8, PLAIN, seed=1))]
+    run = await finished("run", dataset, "label", fake_stack(vlm(), Blurred()), examples=examples)
+    assert 0 < run.state.snapshot.examples.beliefs.asked.sum() <= PROBE
+    asked, right = run.state.snapshot.stored["asked"], [line["label"] == truth(line, PLAIN) for line in run.lines()]
+    if vlm is FakeVLM:
+        assert 0.2 < asked.mean() < 1
+        assert np.mean(right, where=asked) > 0.95
+    else:
+        assert not asked.any()
+    again = await finished("run", dataset, "label", fake_stack(vlm(), Blurred()), examples=examples)
+    assert again.summary["computed"] == 0
 
 
 async def test_an_audit_learns_from_its_dataset():
