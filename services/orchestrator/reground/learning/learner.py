@@ -52,6 +52,7 @@ class Learner:
         self.trust = Trust.at_first(len(self._space.vectors))
         self.held_out: tuple[np.ndarray, Testimony] | None = None
         """The rows on which the witnesses were weighed, and what these said without seeing their pictures."""
+        self._panel: Panel
         self._lists: Shortlists | None = None
         self._predictions: Predictions | None = None
 
