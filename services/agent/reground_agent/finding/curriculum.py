@@ -16,7 +16,7 @@ from reground_core.finding import TeachingPhoto
 # The median object gets WANTED patches a side, within the usual grids. A grid grows past them to give it LEAST.
 WANTED, LEAST, USUAL_SIDES = 4, 2.5, (32, 60)
 # The scale of each view of a photo, and whether it is mirrored. All photos get the first before any gets the second.
-VIEWS = ((1, False), (1, True))
+VIEWS = ((1, False), (0.6, False), (1, True))
 MOST_PATCHES = 80_000
 # In radii of the ellipse that fills a box.
 CENTRE, NEAR = 0.6, 1.8

@@ -21,9 +21,9 @@ from reground_core.vocabulary.classes import built_in
 # The model types that read names, and how many characters of them fit one pass.
 READERS = {"owlvit": 20_000, "owlv2": 20_000, "omdet-turbo": 20_000, "grounding-dino": 600, "mm-grounding-dino": 600}
 ANYTHING = "object"
-LOWEST_SCORE, SAME_BOX = 0.05, 0.7
+LOWEST_SCORE, LOWEST_CHANCE, SAME_BOX = 0.05, 0.04, 0.7
 # A slope and a shift of the log-odds, for the model types whose scores were compared with the truth.
-CALIBRATION = {"detr": (1.0, 0.0)}
+CALIBRATION = {"detr": (1.0, -2.3)}
 # An image is also searched in tiles if it has two times these pixels a side, and objects under this share of a side.
 TILE_SIDE, MOST_ACROSS, SMALL = 1000, 3, 0.03
 
@@ -62,7 +62,7 @@ class Detector:
             names = {wording: round(hits[place][1], 4) for place in rising for wording in hits[place][2]}
             shape = box_shape(boxes[best].tolist(), pixels.size)
             found.append(Found(shape=shape, score=self._probability(scores[best]), names=names))
-        return found
+        return [one for one in found if one.score >= LOWEST_CHANCE]
 
     def _probability(self, score: float) -> float:
         slope, shift = CALIBRATION.get(self._type, (1, 0))

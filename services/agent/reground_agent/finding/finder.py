@@ -26,7 +26,7 @@ from reground_core.vocabulary import Vocabulary
 
 T = TypeVar("T")
 # Part of the finder's identity. Raise it with any change in this package that changes what is found.
-RECIPE = 1
+RECIPE = 2
 CACHED_LESSONS = 100
 
 

@@ -4,7 +4,7 @@ where its box lies. docs/results/finding.md has the measurements behind each con
 
 import base64
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import safetensors.numpy
@@ -21,10 +21,19 @@ LAYERS = 3
 SHIFT, SIZE_RANGE = 0.25, 4
 MOST_SIDE = LONGEST_SIDE // 14
 FAINTEST, MOST_CANDIDATES = 0.02, 5000
-SAME_OBJECT, VOTES = 0.5, 0.6
+SAME_OBJECT, VOTES = 0.5, 0.45
 NESTED = 0.5
-SLOPE, OFFSET = 1.0, 0.0
+# From the log-odds of a score to those of a true object.
+SLOPE, OFFSET = 3.75, 0.66
 LOWEST_SCORE = 0.05
+
+
+class Guesses(NamedTuple):
+    """A row for each patch, in shares of the photo."""
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    points: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -59,19 +68,18 @@ class Lesson:
             raise InputError("the finder's lesson is damaged, or was learnt with another encoder") from None
         return lesson
 
-    def guesses(self, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each patch's box, in shares of the photo, and its score."""
+    def guesses(self, grid: np.ndarray) -> Guesses:
         values, (rows, columns) = self.describer.describe(grid), grid.shape[:2]
         for weights, biases in self.layers[:-1]:
             values = (values @ weights + biases).clip(0)
-        outputs = values @ self.layers[-1][0] + self.layers[-1][1]
+        outputs, points = values @ self.layers[-1][0] + self.layers[-1][1], centres(rows, columns)
         sizes = np.exp(outputs[:, 3:].clip(-SIZE_RANGE, SIZE_RANGE)) * self.usual
-        middles = centres(rows, columns) + outputs[:, 1:3] * sizes * SHIFT
+        middles = points + outputs[:, 1:3] * sizes * SHIFT
         boxes = np.hstack([middles - sizes / 2, middles + sizes / 2]) / ((columns, rows) * 2)
-        return boxes.clip(0, 1), 1 / (1 + np.exp(-outputs[:, 0].clip(-15, 15)))
+        return Guesses(boxes.clip(0, 1), 1 / (1 + np.exp(-outputs[:, 0].clip(-15, 15))), points / (columns, rows))
 
     def find(self, grid: np.ndarray, image_wh: tuple[int, int]) -> list[Found]:
-        boxes, scores = merge(*self.guesses(grid))
+        boxes, scores = merge(self.guesses(grid))
         chances = 1 / (1 + np.exp(-OFFSET) * (1 / scores - 1) ** SLOPE)
         return [
             Found(shape=box_shape(box.tolist(), image_wh), score=chance)
@@ -80,11 +88,11 @@ class Lesson:
         ]
 
 
-def merge(boxes: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def merge(guesses: Guesses) -> tuple[np.ndarray, np.ndarray]:
     """One box for each object: the mean of the guesses that agree with the best."""
-    likely = np.argsort(-scores)[:MOST_CANDIDATES]
-    likely = likely[(scores[likely] > FAINTEST) & (areas(boxes[likely]) > 0)]
-    boxes, scores = boxes[likely], scores[likely]
+    likely = np.argsort(-guesses.scores)[:MOST_CANDIDATES]
+    likely = likely[(guesses.scores[likely] > FAINTEST) & (areas(guesses.boxes[likely]) > 0)]
+    boxes, scores = guesses.boxes[likely], guesses.scores[likely]
     best = distinct(boxes, scores, SAME_OBJECT, limits.REGIONS)
     shared = overlaps(boxes[best], boxes)
     votes = (shared > VOTES) * shared * scores + 1e-12
@@ -93,4 +101,13 @@ def merge(boxes: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray
     boxes, scores = boxes[best], scores[best]
     # A box in or around a better one is more often a second guess than a second object.
     nested = np.tril(intersections(boxes, boxes) / np.minimum.outer(areas(boxes), areas(boxes)), -1)
-    return boxes, scores * (1 - NESTED * nested.max(1, initial=0) ** 2)
+    scores = scores * (1 - NESTED * nested.max(1, initial=0) ** 2)
+    return boxes, np.sqrt(scores * [_support(box, guesses) for box in boxes]).clip(1e-6, 1 - 1e-6)
+
+
+def _support(box: np.ndarray, guesses: Guesses) -> float:
+    """How far the patches near a box's centre guess that same box."""
+    far = (((2 * guesses.points - box[:2] - box[2:]) / (box[2:] - box[:2])) ** 2).sum(1)
+    near = far < far.min() + 2
+    weights = np.exp(-2 * (far[near] - far.min()))
+    return float(np.average(overlaps(box[None], guesses.boxes[near])[0] * guesses.scores[near], weights=weights))

@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from reground_agent.finding.dense import unit
 
-NEIGHBOUR_WIDTH, NEIGHBOUR_WEIGHT = 32, 0.7
+# Appearance counts for little, or the head learns the few objects that it has seen by heart.
+OWN_WEIGHT, NEIGHBOUR_WIDTH, NEIGHBOUR_WEIGHT = 0.3, 32, 0.1
 REACH, LIKENESS_WEIGHT, USUAL_LIKENESS = 4, 4, 0.4
 SAMPLED = 20_000
 
@@ -37,7 +38,11 @@ class Describer:
         units = unit(own)
         # Where an object ends shows in these, whatever it looks like, so they carry over from few examples.
         likeness = np.einsum("rcijw,rcw->rcij", _around(units, REACH), units)
-        parts = own / (self.spreads**2).mean() ** 0.5, _around(coarse, 1), (likeness - USUAL_LIKENESS) * LIKENESS_WEIGHT
+        parts = (
+            own * OWN_WEIGHT / (self.spreads**2).mean() ** 0.5,
+            _around(coarse, 1),
+            (likeness - USUAL_LIKENESS) * LIKENESS_WEIGHT,
+        )
         return np.concatenate([part.reshape(rows * columns, -1) for part in parts], axis=1)
 
 

@@ -10,8 +10,8 @@ from reground_agent.finding.curriculum import CENTRE, SHARES, Targets
 from reground_agent.finding.lesson import LAYERS, SHIFT, SIZE_RANGE
 from reground_core.errors import InputError
 
-STEPS, BATCH, HIDDEN = 500, 512, 256
-RATE, DECAY, DROPOUT, BOX_WEIGHT = 3e-3, 0.05, 0.2, 0.5
+STEPS, BATCH, HIDDEN = 300, 512, 256
+RATE, DECAY, DROPOUT, BOX_WEIGHT = 3e-3, 0.05, 0.5, 0.5
 
 
 def train(

@@ -89,7 +89,7 @@ def _figures(evaluation: Any, images: int, classes: int) -> dict[str, Any]:
         truths[match["image_id"]] += (np.array(match["gtIgnore"]) == 0).sum()
         sure[match["image_id"]] += counted.sum()
         hits[match["image_id"]] += (counted & (match["dtMatches"][0] > 0)).sum()
-    samples = np.random.default_rng(0).integers(images, size=(RESAMPLES, images)) if images > 1 else []
+    samples: Any = np.random.default_rng(0).integers(images, size=(RESAMPLES, images)) if images > 1 else []
     spread = list(map(average_precision, samples))
     figures: dict[str, Any] = {
         "objects": int(truths.sum()),
