@@ -13,7 +13,7 @@ from reground_trainer.paraphrase.phrases import Dropped, find_phrase
 from reground_trainer.paraphrase.replies import Replies
 from reground_trainer.paraphrase.report import Report
 from reground_trainer.paraphrase.tasks import PHRASES, read_list, read_relations
-from reground_trainer.paraphrase.wordnet import WordNet
+from reground_trainer.paraphrase.wordnet import FILES, WordNet
 from tests.remote.servers import completion, serving
 
 # A made-up dictionary in WordNet's layout: names, lexicographer file, and pointers to other rows.
@@ -28,6 +28,8 @@ SENSES = [
     ("hot_dog", 13, []),
     *((name, 6, []) for name in ("cat", "cattle", "dog", "umbrella", "kitchen", "sink", "ride", "knife", "group")),
     ("day", 28, []),
+    ("tooth", 6, []),
+    ("teeth", 6, []),
     ("mouse rodent", 5, []),
     ("trackball mouse", 6, []),
 ]
@@ -40,21 +42,33 @@ REPLIES = {
 }
 
 
+def write_part(folder, part, letter, senses):
+    """A sense is known by its line's place in the file, so all lines get one length."""
+    index, data = {}, []
+    for row, (names, file, pointers) in enumerate(senses):
+        links = " ".join(f"{symbol} {to * 200:08} n {'0101' if symbol == '!' else '0000'}" for symbol, to in pointers)
+        words = " ".join(f"{name} 0" for name in names.split())
+        line = (
+            f"{row * 200:08} {file:02} {letter} {len(names.split()):02x} {words} {len(pointers):03} {links} | a thing"
+        )
+        data.append(f"{line:199}\n")
+        for name in names.split():
+            index.setdefault(name, []).append(f"{row * 200:08}")
+    (folder / f"data.{part}").write_text("".join(data), newline="\n")
+    lines = (f"{word} {letter} {len(ids)} 0 {len(ids)} 0 {' '.join(ids)}\n" for word, ids in index.items())
+    (folder / f"index.{part}").write_text("".join(lines))
+
+
 @pytest.fixture
 def folder(tmp_path):
-    index, data = {}, ["  1 A licence."]
-    for row, (names, file, pointers) in enumerate(SENSES):
-        links = " ".join(f"{symbol} {to:08} n 0000" for symbol, to in pointers)
-        words = " ".join(f"{name} 0" for name in names.split())
-        data.append(f"{row:08} {file:02} n {len(names.split()):02x} {words} {len(pointers):03} {links} | a thing")
-        for name in names.split():
-            index.setdefault(name, []).append(f"{row:08}")
-    (tmp_path / "data.noun").write_text("\n".join(data))
-    (tmp_path / "index.noun").write_text("\n".join(f"{w} n {len(i)} 0 0 0 {' '.join(i)}" for w, i in index.items()))
-    (tmp_path / "noun.exc").write_text("knives knife\n")
-    (tmp_path / "cntlist.rev").write_text(
-        "man%1:18:00:: 1 9\nlittle%3:00:00:: 1 9\nhot%3:00:00:: 1 9\nsink%2:38:00:: 1 9\n"
-    )
+    for name in FILES:
+        (tmp_path / name).touch()
+    write_part(tmp_path, "noun", "n", SENSES)
+    write_part(tmp_path, "adj", "a", [("little", 0, []), ("hot", 0, [])])
+    write_part(tmp_path, "verb", "v", [("sink", 38, [])])
+    (tmp_path / "noun.exc").write_text("knives knife\nteeth tooth\n")
+    counted = ("hot%3:00", "little%3:00", "man%1:18", "sink%2:38", "tooth%1:06")
+    (tmp_path / "cntlist.rev").write_text("".join(f"{key}:00:: 1 9\n" for key in counted))
     (tmp_path / "images").mkdir()
     (tmp_path / "images/7.jpg").touch()
     return tmp_path
@@ -98,6 +112,11 @@ def test_a_bad_phrase_is_dropped(folder, listed, reason):
         find_phrase("Cattle lying on a day", listed, WordNet(folder))
 
 
+def test_a_plural_is_read_as_its_commoner_noun(folder):
+    words = ["knives", "teeth", "men", "hot dogs", "cattle", "blorps"]
+    assert list(map(WordNet(folder).singular, words)) == ["knife", "tooth", "man", "hot dog", "cattle", None]
+
+
 def test_a_synonym_must_suit_its_caption(folder):
     phrase = find_phrase("a kitchen sink and two basins", "a kitchen sink", WordNet(folder))
     assert list(filter(phrase.takes, ["basin", "wash basin", "waterworks", "washbowl"])) == ["washbowl"]
@@ -114,8 +133,13 @@ def test_each_wrong_word_is_counted_with_its_reason(folder):
     lexicon = Lexicon(WordNet(folder), embed, report)
     man, bicycle = (lexicon.relate(head, ["a caption"], REPLIES[head]) for head in ("man", "bicycle"))
     assert man == {"synonyms": ["adult male"], "antonyms": ["woman"], "hypernyms": ["person"], "meronyms": []}
-    assert bicycle == {"synonyms": ["bike"], "antonyms": [], "hypernyms": ["vehicle"], "meronyms": ["wheel"]}
-    assert report.examples["synonyms", "embedding too far"] == ["bicycle: vehicle", "bicycle: velocipede"]
+    assert bicycle == {
+        "synonyms": ["bike", "velocipede"],
+        "antonyms": [],
+        "hypernyms": ["vehicle"],
+        "meronyms": ["wheel"],
+    }
+    assert report.examples["synonyms", "embedding too far"] == ["bicycle: vehicle"]
     assert report.examples["synonyms", "usually means something else"] == ["bicycle: wheel"]
     assert lexicon.relate("mouse", ["a caption"], "")["synonyms"] == []
     assert report.examples["synonyms", "the head is ambiguous"] == ["mouse: rodent"]
@@ -187,15 +211,19 @@ def test_the_command_writes_pairs_and_asks_about_each_noun_once(folder, monkeypa
                 cli.main()
     assert len(server.bodies) == len(REPLIES)
     lines = [json.loads(line) for line in out.read_text().splitlines()]
-    assert [line["paraphrases"] for line in lines] == [["Two adult males"], ["a red bike"], ["A bike"]]
+    assert [line["paraphrases"] for line in lines] == [
+        ["Two adult males"],
+        ["a red bike", "a red velocipede"],
+        ["A bike", "A velocipede"],
+    ]
     assert lines[1] == {
         "image": "images/7.jpg",
         "caption": "Two men ride a red bicycle.",
         "phrase": "a red bicycle",
-        "paraphrases": ["a red bike"],
+        "paraphrases": ["a red bike", "a red velocipede"],
         "head": "bicycle",
-        "caption_paraphrases": ["Two men ride a red bike."],
-        "synonyms": ["bike"],
+        "caption_paraphrases": ["Two men ride a red bike.", "Two men ride a red velocipede."],
+        "synonyms": ["bike", "velocipede"],
         "antonyms": [],
         "hypernyms": ["vehicle"],
         "meronyms": ["wheel"],

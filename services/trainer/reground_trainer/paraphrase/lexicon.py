@@ -13,9 +13,10 @@ Embed = Callable[[list[str]], np.ndarray]
 """Texts to unit vectors, (texts, width)."""
 
 # All were chosen on COCO train captions, with all-mpnet-base-v2.
-# Least cosines between a head and its synonym: where there is a second witness, where WordNet alone says so, where the
-# model offers a word one step above or below, and where the word more often means something else.
-WITNESSED, SAME_SENSE, NEXT_SENSE, OTHER_SENSE = 0.25, 0.5, 0.7, 0.9
+# Least cosines between a head and its synonym: where that is its usual sense, where the model offers a word one step
+# above or below, and where the word more often means something else. A rare word is far from its head, and is the very
+# one that training has to teach.
+SAME_SENSE, NEXT_SENSE, OTHER_SENSE = -1, 0.7, 0.9
 # A word usually has a sense that takes this share of its uses.
 USUAL = 0.45
 # What a factor of e in a sense's frequency is worth, in cosine between its definition and the captions.
@@ -91,10 +92,7 @@ class Lexicon:
             elif not shares.keys() >= set(rivals):
                 reason = "the head is ambiguous"
             else:
-                # Embeddings undervalue a name that spells the thing out, such as `adult male`.
-                spelt_out = " " in word and all(self.wordnet.is_common(part) for part in word.split())
-                same = WITNESSED if word in said or spelt_out else SAME_SENSE
-                least[word] = same if sense in usual else NEXT_SENSE if usual & neighbours else OTHER_SENSE
+                least[word] = SAME_SENSE if sense in usual else NEXT_SENSE if usual & neighbours else OTHER_SENSE
                 continue
             self.report.drop("synonyms", reason, f"{head}: {word}")
         if not least:
