@@ -227,7 +227,7 @@ async def fit(data: Path, observer: Observer) -> None:
 
 
 def _write(identity: str, **parts: Any) -> None:
-    profile = Profile(model=identity.partition("@")[0], **parts)
+    profile = Profile(model=identity.partition("@")[0], locating=profiles.profile_of(identity).locating, **parts)
     file = Path(str(resources.files(profiles))) / f"{profile.model.rpartition('/')[2].lower()}.json"
     file.write_text(profile.model_dump_json(indent=1, exclude_defaults=True) + "\n")
     print(f"wrote {file}")

@@ -1,55 +1,101 @@
-"""What a phrase costs, and how well `present` tells a class that is in the image from one that is not.
+"""Pointing, `present`, and what a phrase costs.
 
-python -m benchmarks.locate instances_val2017.json --limit 30
+    python -m benchmarks.locate DATA
+
+DATA holds the samples of `benchmarks.samples`, and flickr30k/phrases.jsonl. What is absent from a COCO image is known
+from its labels: two frequent classes, "a person", and one of Flickr30k's longer phrases for a person.
 """
 
 import random
+import re
+import sys
 import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import typer
-from scipy.stats import bootstrap
-from sklearn.metrics import roc_auc_score
 
+from benchmarks.samples import MIN_AREA, VALIDATION, rate
 from reground import Grounder
-from reground_core.datasets import open_dataset
+from reground.evaluation.pointing import is_hit
+from reground_core.datasets import Annotation, open_dataset
+from reground_core.datasets.base import Corners
 from reground_core.datasets.phrases import class_phrases
-from reground_core.images import load_photo
+from reground_core.images import Photo, load_photo
+
+FREQUENT = ("car", "chair", "bottle", "cup", "dining table", "bowl", "book", "handbag", "truck", "bench", "dog")
+PERSON = re.compile(r"\b(?:man|woman|boy|girl|child|men|women|people|children|person)$")
+TIMED = 8
 
 
-def main(dataset: Path, limit: int = 30, min_area: float = 1024) -> None:
-    labelled, grounder, draw = open_dataset(dataset), Grounder(), random.Random(0)
-    entries = zip(labelled.entries, class_phrases(labelled, min_area).entries, strict=True)
-    chosen = [(entry, phrases) for entry, phrases in entries if phrases.annotations][:limit]
-    grounder.locate(np.zeros((64, 64, 3), np.uint8), ["loading"])
+class Question(NamedTuple):
+    kind: str
+    phrase: str
+    boxes_xyxy: Sequence[Corners] = ()
+
+
+def phrase_images(data: Path, coco: bool) -> Iterator[tuple[Photo, Sequence[Annotation]]]:
+    """Flickr30k's images with their phrases, or COCO's with their class names."""
+    dataset = open_dataset(data / (VALIDATION["coco-boxes"] if coco else "flickr30k/phrases.jsonl"))
+    for entry in (class_phrases(dataset, MIN_AREA) if coco else dataset).entries:
+        if entry.path and entry.annotations:
+            yield load_photo(entry.path), entry.annotations
+
+
+def questions(data: Path) -> Iterator[tuple[Photo, list[Question]]]:
+    draw, people = random.Random(0), []
+    for photo, items in phrase_images(data, coco=False):
+        asked = [Question("Flickr30k", str(item.phrase), item.boxes_xyxy) for item in items]
+        longer = [Question("longer phrases", one.phrase) for one in asked if " " in one.phrase]
+        people += [one.phrase for one in longer if PERSON.search(one.phrase)]
+        yield photo, asked + longer
+    for sample in ("coco-boxes", "coco-masks"):
+        dataset = open_dataset(data / VALIDATION[sample])
+        names = [category.wordings[0] for category in dataset.vocabulary.categories] if dataset.vocabulary else []
+        for entry, phrases in zip(dataset.entries, class_phrases(dataset, MIN_AREA).entries, strict=True):
+            seen = {names[item.category] for item in entry.annotations if item.category is not None}
+            asked = []
+            if sample == "coco-boxes":
+                asked += [Question("COCO classes", str(item.phrase), item.boxes_xyxy) for item in phrases.annotations]
+                absent = draw.sample([name for name in FREQUENT if name not in seen], 2)
+                asked += [Question("absent frequent classes", name) for name in absent]
+                asked += [Question("a person", "a person") for one in asked if one.phrase == "person"]
+            if "person" not in seen:
+                asked += [Question("absent person", "a person"), Question("absent longer phrases", draw.choice(people))]
+            if entry.path and asked:
+                yield load_photo(entry.path), asked
+
+
+def accuracy(grounder: Grounder, data: Path) -> None:
+    figures: dict[str, list[list[bool]]] = defaultdict(list)
+    for photo, asked in questions(data):
+        own = defaultdict(list)
+        for one, found in zip(asked, grounder.locate(photo, [one.phrase for one in asked]), strict=True):
+            own[f"present, {one.kind}"].append(found.present >= 0.5)
+            if one.boxes_xyxy:
+                own[f"pointing, {one.kind}"].append(is_hit(found.point_xy, one.boxes_xyxy))
+        for name, hits in own.items():
+            figures[name].append(hits)
+    for name, rows in sorted(figures.items()):
+        print(f"{name}: {rate(rows)} of {sum(map(len, rows))} in {len(rows)} images", flush=True)
+
+
+def speed(grounder: Grounder, data: Path) -> None:
+    """On mirrored photos, which nothing has cached."""
     rows = []
-    for entry, phrases in chosen:
-        photo, seen = load_photo(entry.path), {annotation.category for annotation in entry.annotations}
-        absent = [item.wordings[0] for index, item in enumerate(labelled.vocabulary.categories) if index not in seen]
-        row = []
-        for phrase in (draw.choice(phrases.annotations).phrase, draw.choice(absent)):
-            started = time.perf_counter()
-            row += [grounder.locate(photo, [phrase])[0].present, time.perf_counter() - started]
-        rows.append(row)
-    there, first, missing, further = np.array(rows).T
-    figures = {
-        "median seconds, first phrase": (np.median, first),
-        "median seconds, a further phrase": (np.median, further),
-        "present over 0.5, class in the image": (np.mean, there > 0.5),
-        "present over 0.5, class not in it": (np.mean, missing > 0.5),
-        "AUROC of present": (
-            lambda yes, no: roc_auc_score([1] * len(yes) + [0] * len(no), [*yes, *no]),
-            there,
-            missing,
-        ),
-    }
-    print(f"{len(rows)} images; 95% bootstrap intervals")
-    for name, (statistic, *samples) in figures.items():
-        interval = bootstrap(samples, statistic, paired=True, n_resamples=500, method="percentile", random_state=0)
-        low, high = interval.confidence_interval
-        print(f"{name}: {statistic(*samples):.2f} ({low:.2f} to {high:.2f})")
+    for _, (photo, items) in zip(range(TIMED), phrase_images(data, coco=False), strict=False):
+        mirrored, times = load_photo(np.asarray(photo.pixels)[:, ::-1]), [time.perf_counter()]
+        for item in items[:2]:
+            grounder.locate(mirrored, [str(item.phrase)])
+            times.append(time.perf_counter())
+        rows.append(np.diff(times))
+    for name, seconds in zip(("first phrase", "further phrase"), np.transpose(rows), strict=True):
+        print(f"{name}: median {np.median(seconds):.2f} s, from {seconds.min():.2f} to {seconds.max():.2f}")
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    with Grounder() as loaded:
+        accuracy(loaded, Path(sys.argv[1]))
+        speed(loaded, Path(sys.argv[1]))

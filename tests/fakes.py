@@ -80,7 +80,7 @@ class FakeVLM:
             text = "\n".join(f"\\id{{{number}}} \\class{{{name}}}" for number, name in zip(numbers, names, strict=True))
         else:
             text = f"{name}."
-        return Generated([text] * sampling.samples, Usage(calls=1, input_tokens=10, output_tokens=2))
+        return Generated([text] * sampling.samples, Usage(calls=1, input_tokens=10, output_tokens=2), whole=True)
 
     async def _look(self, prompt):
         self.prompts = [*self.prompts[-999:], prompt]

@@ -66,8 +66,8 @@ class Method(AgentOptions):
 _SAMPLED: dict[str, Any] = {"samples": 5, "temperature": 0.9, "top_p": 0.8, "max_tokens": 64}
 PRESETS = {
     "ranked": Method(method="ranked", version=2, base="ranking", verifier_view="region", rounds=2),
-    "paper": Method(method="paper", base="box", feedback_as="circle", rounds=5, **_SAMPLED),
-    "paper-som": Method(method="paper-som", base="som", feedback_as="som", rounds=3, **_SAMPLED),
+    "paper": Method(method="paper", version=2, base="box", feedback_as="circle", rounds=5, **_SAMPLED),
+    "paper-som": Method(method="paper-som", version=2, base="som", feedback_as="som", rounds=3, **_SAMPLED),
     "one-shot": Method(method="one-shot", base="cutout", feedback="none"),
 }
 ROUNDS_WITH_FEEDBACK = 3

@@ -50,7 +50,7 @@ class Settings(BaseSettings, Options):
     adapter: str | None = None
     locate_model: str | None = None
     locate_layers: str | None = None
-    locate_tiles: int = Field(3, ge=1, le=5)
+    locate_tiles: int = Field(1, ge=1, le=5)
     mapper_model: str = "sentence-transformers/all-mpnet-base-v2"
     contrastive_model: str = "google/siglip2-base-patch16-224"
     visual_model: str = "facebook/dinov2-small"

@@ -27,9 +27,13 @@ async def plan(model=f"{DEFAULT_MODEL}@abc", adapter=None, classes=COCO, prompts
     return await pipeline.plan(Options(**options).resolve(), classes)
 
 
-def format_1(path, method, prompts="29575f339d80529c"):
+def format_1(path, method, prompts="29575f339d80529c", **options):
     identity = {"model": f"{DEFAULT_MODEL}@abc", "adapter": None, "prompts": prompts}
-    setup = {"agent": identity, "verifier": identity, "method": Options(method=method).resolve().model_dump()}
+    setup = {
+        "agent": identity,
+        "verifier": identity,
+        "method": Options(method=method, **options).resolve().model_dump(),
+    }
     setup["method"]["version"] = 1
     figures = {"threshold": 0.66, "precision": 0.9, "coverage": 0.5, "regions": 99}
     path.write_text(json.dumps({"format": 1, "setup": setup, **figures}))
@@ -50,10 +54,10 @@ async def test_only_the_templates_that_a_method_uses_count(tmp_path):
 
 
 async def test_a_format_1_calibration_fits_its_own_runs_and_new_ones_of_the_same_templates(tmp_path):
-    for method, prompts in [("ranked", "29575f339d80529c"), ("paper", "0123456789abcdef")]:
+    for method, prompts in [("ranked", "29575f339d80529c"), ("paper", "29575f339d80529c"), ("one-shot", "0123")]:
         file = format_1(tmp_path / "old.json", method, prompts)
         assert choose_threshold(Calibration.model_validate_json(file.read_text()).setup, file) == (0.66, True)
         with pytest.raises(InputError, match="was made with another"):
             await plan(method=method, calibration=file)
-    for method in ("paper", "paper-som"):
-        assert (await plan(method=method, calibration=format_1(tmp_path / "old.json", method))).threshold == 0.66
+    verified = {"method": "one-shot", "feedback": "verifier"}
+    assert (await plan(**verified, calibration=format_1(tmp_path / "old.json", **verified))).threshold == 0.66

@@ -5,6 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from reground.cli import app
+from reground.evaluation.pointing import is_hit
 from reground_core.images import load_photo
 from reground_core.settings import Settings
 from reground_trainer.recipe import Recipe
@@ -35,14 +36,14 @@ def taught(blip, many_pairs, tmp_path_factory):
 
 
 def measure(model):
-    """The first names' hits; and how a name's map correlates with its synonym's, and with the other shape's."""
+    """The hits by first name and by synonym, and the self-consistency."""
     finder, rows = Finder(load_matcher(str(model), settings(model)), (0, 1)), []
     for picture, boxes in map(shapes.draw, UNSEEN):
         found = finder.find(load_photo(picture), [*boxes, *(shapes.NAMES[name] for name in boxes)])
         agreement = np.corrcoef([np.ravel(each.heat_map) for each in found])
-        for index, (x1, y1, x2, y2) in enumerate(boxes.values()):
-            x, y = found[index].point_xy
-            rows.append((x1 < x < x2 and y1 < y < y2, agreement[index, 2 + index], agreement[index, 3 - index]))
+        for index, box in enumerate(boxes.values()):
+            hits = [is_hit(each.point_xy, [box]) for each in found[index::2]]
+            rows.append((*hits, agreement[index, 2 + index] - agreement[index, 3 - index]))
     return np.mean(rows, 0)
 
 
@@ -51,11 +52,16 @@ def test_it_points_at_the_named_shape(taught):
     assert measure(taught)[0] > 0.7
 
 
-def test_selfeq_raises_its_consistency(taught, many_pairs, tmp_path):
-    train(many_pairs, tmp_path, settings(taught), Recipe(steps=100, full=True, learning_rate=1e-3))
-    (_, same_before, other_before), (_, same, other) = measure(taught), measure(tmp_path)
-    assert same > max(same_before, 0.9)
-    assert same - other > same_before - other_before + 0.1
+def test_tuning_beats_its_control(taught, many_pairs, tmp_path):
+    def tuned(seed, **given):
+        recipe = Recipe(steps=150, full=True, learning_rate=1e-3, seed=seed, **given)
+        train(many_pairs, out := tmp_path / f"{recipe.objective}{seed}", settings(taught), recipe)
+        return measure(out)
+
+    ours, control = (np.mean([tuned(seed, **given) for seed in (0, 1)], 0) for given in ({}, {"objective": "base"}))
+    print(measure(taught), ours, control)
+    assert (ours >= control).all()
+    assert ours[1] > measure(taught)[1] + 0.3
 
 
 def test_choosing_layers(taught, tmp_path):

@@ -7,6 +7,7 @@ from PIL import Image
 from skimage import data
 
 from reground import Grounder
+from reground_core.encoders.service import Encoders
 from reground_core.errors import InputError, ModelError
 from reground_core.images import load_photo
 from reground_core.prompts import Prompts
@@ -21,7 +22,7 @@ CAT = data.chelsea()
 
 def locator_of(**given):
     settings = Settings(dtype="float32", device="cpu", **given)
-    return build_locator(settings, Backends(settings), Prompts(settings.prompts))
+    return build_locator(settings, Backends(settings), Prompts(settings.prompts), Encoders(settings))
 
 
 def locate(locator, phrases, image=CAT):

@@ -3,7 +3,15 @@ import math
 import pytest
 import torch
 
-from reground_trainer.losses import consistency_loss, contrastive_loss, match_loss, similarity_loss
+from reground_trainer.losses import (
+    consistency_loss,
+    contrastive_loss,
+    match_loss,
+    own_places,
+    shares,
+    similarity_loss,
+    taught_loss,
+)
 from reground_trainer.objective import mixed
 from reground_trainer.recipe import Recipe
 
@@ -55,6 +63,20 @@ def test_contrastive():
 
 def test_the_mix_moves_from_the_paraphrase_losses_to_the_base_loss():
     terms = {"match": 1.0, "paraphrase_match": 2.0, "sim": 3.0, "cst": 4.0}
-    terms, recipe = {name: torch.tensor(value) for name, value in terms.items()}, Recipe(steps=5)
+    terms, recipe = {name: torch.tensor(value) for name, value in terms.items()}, Recipe(objective="selfeq", steps=5)
     assert [mixed(terms, recipe.base_share(step)).item() for step in range(5)] == [9, 7, 5, 3, 1]
-    assert Recipe(paraphrases=False).base_share(0) == 1
+    assert Recipe(objective="base", paraphrases=False).base_share(0) == 1
+
+
+def test_a_place_that_every_phrase_lights_is_nobodys_own():
+    dog, cat, absent = torch.tensor([[[1.0, 0, 1.2]], [[0, 1, 1.2]], [[0, 0, 1]]]).requires_grad_()
+    places = own_places(torch.stack([dog, cat]), absent[None])
+    assert places.argmax(1).tolist() == [0, 1] and not places.requires_grad
+    assert places.sum(1).tolist() == pytest.approx([1, 1])
+
+
+def test_a_taught_map_gains_nothing_by_its_scale_and_loses_by_going_flat():
+    places = shares(G)
+    assert taught_loss(G * 1e-6, places).item() == pytest.approx(0, abs=1e-6)
+    assert taught_loss(FAINT, places).item() == pytest.approx((places * (4 * places).log()).sum().item())
+    assert math.isfinite(taught_loss(torch.zeros_like(G), places).item())

@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 from typer.testing import CliRunner
 
 from reground.cli import app
+from reground_core.encoders.service import Encoders
 from reground_core.errors import InputError, ModelError
 from reground_core.images import load_photo
 from reground_core.prompts import Prompts
@@ -60,14 +61,15 @@ def test_a_resumed_run_ends_with_the_same_weights(blip, pairs, tmp_path):
     assert [row["loss"] for row in losses(parts)] == [row["loss"] for row in losses(whole)]
     assert not changed(whole, parts)
     assert {name.split(".")[-2] for name in changed(blip, whole)} == {"query", "key", "value"}
-    assert len(ElementTree.parse(parts / "losses.svg").getroot()) == 7
+    assert len(ElementTree.parse(parts / "losses.svg").getroot()) == 6
 
 
 @pytest.mark.parametrize(
     ("switches", "terms"),
     [
-        ([], {"paraphrase_match", "sim", "cst"}),
-        (["--text", "captions", "--fraction", "0.5"], {"paraphrase_match", "sim", "cst"}),
+        ([], {"paraphrase_match", "taught"}),
+        (["--text", "captions", "--fraction", "0.5"], {"paraphrase_match", "taught"}),
+        (["--objective", "selfeq"], {"paraphrase_match", "sim", "cst"}),
         (["--objective", "sim"], {"paraphrase_match", "sim"}),
         (["--objective", "cst"], {"paraphrase_match", "cst"}),
         (["--objective", "base"], {"paraphrase_match"}),
@@ -78,7 +80,7 @@ def test_ablations(blip, pairs, tmp_path, switches, terms):
     command = ["train", str(pairs), "--out", str(tmp_path), "--model", blip, "--steps", "1", "--device", "cpu"]
     result = CliRunner().invoke(app, [*command, *switches], catch_exceptions=False)
     assert "step 1/1" in result.output and f"REGROUND_LOCATE_MODEL={tmp_path}" in result.output
-    assert losses(tmp_path)[0].keys() & {"paraphrase_match", "sim", "cst"} == terms
+    assert losses(tmp_path)[0].keys() & {"paraphrase_match", "sim", "cst", "taught"} == terms
 
 
 @pytest.mark.model
@@ -141,7 +143,12 @@ def test_all_weights_make_a_model_that_loads(family, pairs, tmp_path, name, dtyp
     assert "patch_embed" in names and "q_proj" in names
     given = settings(tmp_path)
     request = LocateRequest(photo=load_photo(shapes.draw(0)[0]), phrases=["ring"])
-    assert np.max(asyncio.run(build_locator(given, Backends(given), Prompts()).locate(request))[0].heat_map) == 1
+    assert (
+        np.max(
+            asyncio.run(build_locator(given, Backends(given), Prompts(), Encoders(given)).locate(request))[0].heat_map
+        )
+        == 1
+    )
 
 
 @pytest.mark.model
@@ -158,7 +165,7 @@ async def test_an_adapter_changes_the_verifier_and_never_the_agent(family, pairs
 
     def stack(**given):
         backends = Backends(chosen := settings(family(name), **given))
-        return backends, build_locator(chosen, backends, Prompts())
+        return backends, build_locator(chosen, backends, Prompts(), Encoders(chosen))
 
     roles = ["agent", "verifier", "locator"]
     plain = {role: await ask(*stack(), role) for role in roles}

@@ -6,6 +6,7 @@ from skimage import data
 from torch import nn
 from transformers import AutoModelForImageTextToText
 
+from reground_core.encoders.service import Encoders
 from reground_core.images import load_photo
 from reground_core.prompts import Prompts
 from reground_core.protocols import LocateRequest
@@ -93,7 +94,9 @@ async def test_a_model_in_8_bits_locates_as_in_float32_and_then_scores_as_before
         settings = Settings(model=folder, device="cpu", dtype=dtype, locate_tiles=1, cache_megabytes=0)
         backends, prompt = Backends(settings), Prompt(View(photo, "photo"), ("A cat?",))
         before = await backends.open("agent").score(prompt, ["Yes"])
-        [found] = await build_locator(settings, backends, Prompts()).locate(LocateRequest(photo=photo, phrases=["cat"]))
+        [found] = await build_locator(settings, backends, Prompts(), Encoders(settings)).locate(
+            LocateRequest(photo=photo, phrases=["cat"])
+        )
         heats.append(torch.tensor(found.heat_map).flatten())
         assert await backends.open("agent").score(prompt, ["Yes"]) == before
     assert torch.stack(heats).corrcoef()[0, 1] > 0.95

@@ -2,13 +2,13 @@
 
 import re
 
-_CLASS = re.compile(r"\\?class\s*\{([^{}]*)\}")
+_CLASS = re.compile(r"\\?class\s*\{([^{}]*)(?:\}|$)")
 _ID = re.compile(r"\\?id\s*\{\s*(\d{1,9})\s*\}")
 _LISTED = re.compile(r"^\W*(\d{1,9})[\].:)*\s-]+(.+)$", re.MULTILINE)
 _LEAD = re.compile(r"^(?:(?:it|this|that)(?: is|'s) )?(?:an? |the )?", re.IGNORECASE)
 _NO_NAME = re.compile(
     # Denials, refusals, bare verdicts, and words of the prompt's own markup that a small model echoes.
-    r"^no |\bnot\b|n't\b|sorry|^i (?:can|do|am)|^(?:yes|no|none|unknown|nothing|n/a)$|your answer|[\\{}]"
+    r"^no |\bnot\b|n't\b|sorry|^i (?:can|do|am)|^(?:an?|the|yes|no|none|unknown|nothing|n/a)$|your answer|[\\{}]"
     r"|^(?:(?:class|region|name|number|id|label|blank|answer|expert|x1|y1|x2|y2)\W*)+$",
     re.IGNORECASE,
 )

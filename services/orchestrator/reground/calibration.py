@@ -26,7 +26,8 @@ FORMAT_1_TEMPLATES = {
     "name": "02c57594e748",
     "present": "0531b15f6c00",
     "review": "33f533bc8acf",
-    "revise": "a35559a5b7d3",
+    # Today's, which asks the same unless with markup. A method with markup differs in `base` too.
+    "revise": "23d5edc8e3f3",
     "verify": "b097ab6fa2d4",
 }
 

@@ -22,16 +22,17 @@ if TYPE_CHECKING:
 def build_pipeline(settings: Settings) -> Pipeline:
     """It returns at once: each model loads when it is first needed."""
     backends, prompts, key = Backends(settings), Prompts(settings.prompts), settings.key
+    mapper = Mapper(settings)
 
     def verifier() -> Verifier:
         adapter = settings.adapter
         name = digest_folder(Path(adapter)) if adapter and Path(adapter).is_dir() else adapter
-        return Verifier(backends.open("verifier"), prompts, name, build_locator(settings, backends, prompts))
+        return Verifier(backends.open("verifier"), prompts, name, build_locator(settings, backends, prompts, mapper))
 
     return Pipeline(
         agent=AgentClient(settings.agent_url, key) if settings.agent_url else Agent(backends.open("agent"), prompts),
         verifier=VerifierClient(settings.verifier_url, key) if settings.verifier_url else verifier(),
-        mapper=MapperClient(settings.mapper_url, key) if settings.mapper_url else Mapper(settings),
+        mapper=MapperClient(settings.mapper_url, key) if settings.mapper_url else mapper,
         locator=VerifierClient(settings.locate_url, key) if settings.locate_url else None,
         calibration=settings.calibration,
         finder=FinderClient(settings.agent_url, key) if settings.agent_url else Finder(settings),

@@ -56,6 +56,10 @@ class Example:
     """A paraphrase of each of the first texts. The others have none."""
     negatives: Sequence[str]
 
+    @property
+    def asked(self) -> list[str]:
+        return [*self.texts, *self.equivalents, *self.negatives]
+
 
 class Examples:
     def __init__(self, path: Path, recipe: Recipe) -> None:

@@ -1,11 +1,33 @@
-"""The losses of SelfEQ (He et al., CVPR 2024). Maps are (pairs, rows, columns), each scaled to run from 0 to 1."""
+"""The losses. Maps are (phrases, rows, columns).
+
+`similarity_loss` and `consistency_loss` are SelfEQ's (He et al., CVPR 2024), and take maps that run from 0 to 1.
+"""
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import normalize, softplus
 
 # Below this variance the deviation counts as 0, where its square root has no gradient.
 TINY = 1e-12
+# This share of a map's heat is spread evenly, so that a cold cell costs much but not without bound.
+EVEN = 0.01
+
+
+def shares(maps: Tensor) -> Tensor:
+    """Each map as a distribution over its cells, (phrases, cells). Such a map cannot gain by growing warm all over."""
+    heat = maps.flatten(1)
+    return (1 - EVEN) * normalize(heat, p=1, eps=1e-30) + EVEN / heat.shape[1]
+
+
+def own_places(maps: Tensor, others: Tensor) -> Tensor:
+    """Each of the maps, less the heat that it shares with the rest and with `others`. No gradient passes."""
+    own, rest = shares(maps.detach()), shares(others.detach())
+    return normalize(own.square() / (own.sum(0) + rest.sum(0)), p=1)
+
+
+def taught_loss(maps: Tensor, places: Tensor) -> Tensor:
+    """The Kullback-Leibler divergence of the maps from the places that they should show."""
+    return (places * (places.log() - shares(maps).log())).sum(1).mean()
 
 
 def similarity_loss(maps: Tensor, equivalents: Tensor) -> Tensor:

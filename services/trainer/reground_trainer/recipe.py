@@ -15,7 +15,7 @@ class Recipe(BaseModel):
     learning_rate: float | None = Field(None, gt=0)
     rank: int = Field(8, ge=1)
     full: bool = False
-    objective: Literal["selfeq", "sim", "cst", "base"] = "selfeq"
+    objective: Literal["taught", "selfeq", "sim", "cst", "base"] = "taught"
     paraphrases: bool = True
     text: Literal["phrases", "captions"] = "phrases"
     fraction: float = Field(1, gt=0, le=1)
@@ -31,5 +31,7 @@ class Recipe(BaseModel):
         return self.peak_rate * min((step + 1) / (self.steps / 20), 1 - 0.9 * step / self.steps)
 
     def base_share(self, step: int) -> float:
-        """The weight of the base loss, from 0 at the first step to 1 at the last. The others get the rest."""
+        """The weight of the base loss; the others get the rest. In the paper's recipe it rises from 0 to 1."""
+        if self.objective == "taught":
+            return 0.5
         return step / max(self.steps - 1, 1) if self.paraphrases else 1.0

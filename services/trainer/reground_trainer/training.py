@@ -22,9 +22,7 @@ from reground_trainer import output
 from reground_trainer.examples import Example, Examples
 from reground_trainer.objective import mixed, step_terms
 from reground_trainer.recipe import Recipe
-from reground_trainer.weights import unfreeze
-from reground_verifier.locate.matchers.base import Matcher
-from reground_verifier.locate.models import load_matcher, parse_layers
+from reground_trainer.weights import Student, unfreeze
 
 CHECKPOINT_SECONDS = 120
 
@@ -56,12 +54,11 @@ def train(
         "device": str(accelerator.device) if accelerator.num_processes > 1 and device != "cpu" else device,
         "dtype": "bfloat16" if half and not recipe.full else "float32",
     }
-    matcher = load_matcher(name, settings.model_copy(update=placed))
-    layers = parse_layers(settings.locate_layers, matcher)
+    student = unfreeze(name, settings.model_copy(update=placed), recipe)
     setup = recipe.model_dump() | {
         "model": fetch_model(name)[1],
         "pairs": hashlib.sha256(pairs.read_bytes()).hexdigest()[:16],
-        "layers": ",".join(map(str, layers)),
+        "layers": ",".join(map(str, student.layers)),
         "question": " ".join(Prompts(settings.prompts).render("locate", phrase="PHRASE")).strip(),
         "processes": accelerator.num_processes,
     }
@@ -75,9 +72,7 @@ def train(
                 raise InputError(f"another run is training into {out}") from None
         if broadcast_object_list([main and output.claim(out, setup)])[0]:
             return Outcome(True, main)
-        torch.manual_seed(recipe.seed)
-        save = unfreeze(matcher, name, layers, recipe)
-        weights = {path: weight for path, weight in matcher.model.named_parameters() if weight.requires_grad}
+        weights = {path: weight for path, weight in student.matcher.model.named_parameters() if weight.requires_grad}
         optimizer = torch.optim.AdamW(weights.values(), fused=True)
         history = output.load_checkpoint(out, weights, optimizer)
         saved_at, stopping = time.monotonic(), False
@@ -85,7 +80,7 @@ def train(
             step, started = len(history), time.monotonic()
             first = (step * accelerator.num_processes + accelerator.process_index) * recipe.batch
             batch = [examples[first + index] for index in range(recipe.batch)]
-            row = _backward(accelerator, matcher, batch, layers, recipe, step, half and recipe.full)
+            row = _backward(accelerator, student, batch, recipe, step, half and recipe.full)
             _update(accelerator, optimizer, recipe.rate(step))
             seconds = time.monotonic() - started + (history[-1]["seconds"] if history else 0)
             history.append({"step": step + 1, "seconds": seconds, **row})
@@ -97,7 +92,7 @@ def train(
                 report(history[-1])
         finished = len(history) == recipe.steps
         if main and finished:
-            save(out)
+            student.save(out)
             output.record(out, setup, finished=True)
             (out / output.CHECKPOINT).unlink()
     accelerator.wait_for_everyone()
@@ -106,18 +101,17 @@ def train(
 
 def _backward(
     accelerator: Accelerator,
-    matcher: Matcher,
+    student: Student,
     batch: Sequence[Example],
-    layers: Sequence[int],
     recipe: Recipe,
     step: int,
     autocast: bool,
 ) -> dict[str, float]:
     """Add up the batch's gradients, and give its losses."""
     row = {"base_share": recipe.base_share(step), "loss": 0.0}
-    parts = step_terms(matcher, batch, layers, recipe)
+    parts = step_terms(student, batch, recipe)
     while True:
-        with torch.autocast(matcher.model.device.type, torch.bfloat16, enabled=autocast):
+        with torch.autocast(student.matcher.model.device.type, torch.bfloat16, enabled=autocast):
             terms = next(parts, None)
         if terms is None:
             return row

@@ -1,20 +1,38 @@
 """Which weights are trained, and how they are saved."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import peft
+import torch
 
+from reground_core.settings import Settings
 from reground_trainer.recipe import Recipe
 from reground_verifier.locate.matchers.base import Matcher
 from reground_verifier.locate.matchers.blip import BlipMatcher
+from reground_verifier.locate.models import load_matcher, parse_layers
 
 PROJECTIONS = "q_proj|k_proj|v_proj|o_proj|query|key|value"
 
 
-def unfreeze(matcher: Matcher, name: str, layers: Sequence[int], recipe: Recipe) -> Callable[[Path], None]:
-    """Make weights trainable, in place. The result saves them in the form that the verifier loads."""
+@dataclass(frozen=True)
+class Student:
+    matcher: Matcher
+    layers: Sequence[int]
+    save: Callable[[Path], None]
+    """It writes the weights in the form that the verifier loads."""
+    untuned: Callable[[], AbstractContextManager[Matcher]]
+    """It lends the model that training started from."""
+
+
+def unfreeze(name: str, settings: Settings, recipe: Recipe) -> Student:
+    """Load the model, with the weights that the recipe trains made trainable."""
+    matcher = load_matcher(name, settings)
+    layers = parse_layers(settings.locate_layers, matcher)
 
     def save_model(folder: Path) -> None:
         matcher.model.save_pretrained(folder)
@@ -22,11 +40,13 @@ def unfreeze(matcher: Matcher, name: str, layers: Sequence[int], recipe: Recipe)
 
     if recipe.full:
         matcher.model.requires_grad_(True)
-        return save_model
+        copy = cache(lambda: load_matcher(name, settings))
+        return Student(matcher, layers, save_model, lambda: nullcontext(copy()))
     # Layers below the first traced one stay as they are, so the backward pass ends there.
     blocks = next(path for path, module in matcher.model.named_modules() if module is matcher.blocks)
     numbers = "|".join(map(str, range(min(layers), len(matcher.blocks))))
     targets = rf"{re.escape(blocks)}\.({numbers})\..*\.({PROJECTIONS})"
+    torch.manual_seed(recipe.seed)
     config = peft.LoraConfig(r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules=targets)
     adapted = peft.get_peft_model(matcher.model, config).eval()
     config.base_model_name_or_path = name
@@ -38,5 +58,10 @@ def unfreeze(matcher: Matcher, name: str, layers: Sequence[int], recipe: Recipe)
         adapted.merge_and_unload()
         save_model(folder)
 
+    @contextmanager
+    def untuned() -> Iterator[Matcher]:
+        with adapted.disable_adapter():
+            yield matcher
+
     # An adapter belongs to the verifier, which BLIP cannot be.
-    return save_merged if isinstance(matcher, BlipMatcher) else save_adapter
+    return Student(matcher, layers, save_merged if isinstance(matcher, BlipMatcher) else save_adapter, untuned)

@@ -22,6 +22,7 @@ VISUAL_FEATURES = ("visual", "surface")
 
 # Patches along a side: for SigLIP as a share of those that it was trained with, and for DINOv2 as a number.
 CONTRASTIVE_SCALE, VISUAL_SIDE = 6 / 7, 10
+PICTURE_SIDE = 24
 MARGIN = 0.15
 # A patch that the region only half covers shows mostly something else.
 COVER_POWER = 4
@@ -55,6 +56,15 @@ def visual_features(model: Dinov2Images, pixels: Image.Image, shapes: Sequence[S
     patches, covers = _cut(model.patcher, pixels, shapes, [shape.box_xyxy for shape in shapes], VISUAL_SIDE)
     tokens = model.tokens(patches, VISUAL_SIDE)
     return {"visual": tokens[:, 0], "surface": _mean(tokens[:, 1:], covers**COVER_POWER)}
+
+
+def picture_features(model: SiglipImages, pixels: Image.Image) -> np.ndarray:
+    """The whole picture's vector, and then each patch's, row by row, on a finer grid than the model was trained on."""
+    whole, fine = (
+        model.tokens(model.patcher.cut(pixels, (0, 0, *pixels.size), side)[None], side)
+        for side in (model.trained_side, PICTURE_SIDE)
+    )
+    return np.concatenate([model.pool(whole), model.pool(fine[0, :, None])])
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

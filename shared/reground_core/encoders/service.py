@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 
 import numpy as np
+from cachetools import LRUCache
 from PIL import Image
 
 from reground_core.encoders.cache import DiskCache
@@ -14,9 +15,11 @@ from reground_core.encoders.checkpoint import Checkpoint
 from reground_core.encoders.dinov2 import Dinov2Images, open_dinov2
 from reground_core.encoders.features import (
     CONTRASTIVE_FEATURES,
+    PICTURE_SIDE,
     RECIPE,
     VISUAL_FEATURES,
     contrastive_features,
+    picture_features,
     unit,
     visual_features,
 )
@@ -25,12 +28,13 @@ from reground_core.encoders.runners import start_runner
 from reground_core.encoders.siglip import SiglipImages, SiglipTexts, open_siglip
 from reground_core.errors import InputError, ModelError
 from reground_core.hardware import on_model_thread
+from reground_core.images import Photo
 from reground_core.regions import Shape
 from reground_core.settings import Settings
 
 # Regions or texts in one pass. It bounds the memory, and how long another caller waits for the model thread.
 BATCH = 8
-CACHED_TEXTS = 200_000
+CACHED_TEXTS, CACHED_PICTURES = 200_000, 8
 FEATURES = (*CONTRASTIVE_FEATURES, *VISUAL_FEATURES)
 
 
@@ -40,6 +44,7 @@ class Encoders:
         self._start = partial(start_runner, settings)
         self._cache = DiskCache(settings.cache_dir / "texts.sqlite", CACHED_TEXTS)
         self._fetching = threading.Lock()
+        self._pictures: LRUCache[str, np.ndarray] = LRUCache(CACHED_PICTURES)
 
     async def features(self) -> dict[str, str]:
         siglip, dinov2 = await self._checkpoints()
@@ -81,6 +86,13 @@ class Encoders:
         siglip, _ = await self._checkpoints()
         return LogitScale(scale=math.exp(siglip.tensor("logit_scale").item()), bias=siglip.tensor("logit_bias").item())
 
+    async def match(self, photo: Photo, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The log-odds that each text fits the whole photo, (texts,), and each of its patches, (texts, side, side)."""
+        vectors, logit = await self.embed_texts(TextsRequest(texts=texts)), await self.logit_scale()
+        seen = await on_model_thread(partial(self._see, photo))
+        logits = logit.scale * np.einsum("tw,pw->tp", vectors, seen, dtype=np.float32) + logit.bias
+        return logits[:, 0], logits[:, 1:].reshape(len(texts), PICTURE_SIDE, PICTURE_SIDE)
+
     async def warm_up(self) -> None:
         await self._checkpoints()
         await on_model_thread(lambda: (self._siglip_images, self._dinov2_images))
@@ -99,6 +111,11 @@ class Encoders:
         if set(names) & set(VISUAL_FEATURES):
             found |= visual_features(self._dinov2_images, pixels, shapes)
         return {name: _stored(found[name]) for name in names}
+
+    def _see(self, photo: Photo) -> np.ndarray:
+        if photo.key not in self._pictures:
+            self._pictures[photo.key] = _stored(picture_features(self._siglip_images, photo.pixels))
+        return self._pictures[photo.key]
 
     def _read(self, texts: Sequence[str]) -> np.ndarray:
         return _stored(self._siglip_texts.embed(texts))

@@ -70,6 +70,23 @@ class VerifierWeights(Fitted):
     """The confidence at which an accepted name ends the dialogue."""
 
 
+class LocatingWeights(Fitted):
+    """For one VLM beside one contrastive model. All that they weigh are log-odds."""
+
+    contrastive_model: str
+    caption: str
+    heat: float
+    """The heat map is multiplied by each patch's odds of a match, to this power."""
+    offset: float
+    match: float
+    glance: float
+    """`present` weighs the VLM's verdicts on the whole image, and on the place that was found."""
+    whole: float
+    best_patch: float
+    mean_patch: float
+    """It weighs the contrastive model's too. The mean over patches counts against: some texts match anything."""
+
+
 class Threshold(Fitted):
     setup: str
     classes: str | None
@@ -87,6 +104,7 @@ class Profile(Fitted):
     contrastive: ContrastiveWeights | None = None
     agent: AgentWeights | None = None
     verifier: VerifierWeights | None = None
+    locating: LocatingWeights | None = None
     thresholds: tuple[Threshold, ...] = ()
 
 
@@ -107,6 +125,12 @@ def weights_of(**models: str | None) -> Weights:
     """By role. A role that no model plays has neutral weights."""
     own = {role: getattr(profile_of(models.get(role) or "neutral"), role) for role in Weights.model_fields}
     return Weights(**{role: weights or getattr(profile_of("neutral"), role) for role, weights in own.items()})
+
+
+def locating_weights(model: str, contrastive_model: str) -> LocatingWeights | None:
+    """None for a pair of models that nothing was fitted for."""
+    weights = profile_of(model).locating
+    return weights if weights and weights.contrastive_model == contrastive_model.partition("@")[0] else None
 
 
 @cache

@@ -39,8 +39,10 @@ class Sampling:
 @dataclass(frozen=True)
 class Generated:
     texts: list[str]
-    """One for each sample: what follows the prefill. A back end that cannot prefill gives whole replies."""
+    """One for each sample: what follows the prefill."""
     usage: Usage
+    whole: bool = False
+    """The back end cannot prefill, so the texts are whole replies."""
 
 
 @dataclass(frozen=True)

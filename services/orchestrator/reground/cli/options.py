@@ -43,7 +43,7 @@ RESEARCH: dict[str, tuple[type, str]] = {
 LOCATE: dict[str, tuple[type, str]] = {
     "locate_model": (str, "Another model to locate with, such as a BLIP matcher."),
     "locate_layers": (str, "The layers that make the heat map, from `reground choose-layers`."),
-    "locate_tiles": (int, "Tiles across the image, for small things (3). 1 is the whole image alone, and quick."),
+    "locate_tiles": (int, "Tiles across the image (1). 3 finds more small things, in several times as long."),
 }
 SERVER: dict[str, tuple[type, str]] = {"server": (str, "Send the work to the orchestrator at this URL.")}
 

@@ -18,7 +18,7 @@ RECIPE: dict[str, tuple[type, str]] = {
     "learning_rate": (float, "At its peak (2e-4; with --full, 1e-5)."),
     "rank": (int, "Of LoRA (8)."),
     "full": (bool, "Train all weights, and save a model."),
-    "objective": (str, "selfeq (default), sim, cst, or base for the match loss alone."),
+    "objective": (str, "taught (default); selfeq, the paper's; its terms sim or cst; or base, the match loss alone."),
     "text": (str, "phrases (default) or captions."),
     "fraction": (float, "The share of the images to use (1)."),
     "k": (float, "The threshold of the consistency loss (0.8)."),

@@ -30,6 +30,7 @@ from reground_core.datasets.folders import absolute
 from reground_core.errors import InputError
 from reground_core.files import write_atomically
 from reground_core.methods import Method
+from reground_core.profiles import locating_weights
 from reground_core.settings import Settings
 from reground_core.vocabulary import Vocabulary, plain
 
@@ -146,6 +147,8 @@ async def with_models(run: RunSettings, method: Method | None, pipeline: Pipelin
     if method is None:
         own = {name: value for name, value in settings if name.startswith("locate_") and name != "locate_url"}
         verifier = await (pipeline.locator or pipeline.verifier).identify()
+        if locating_weights(settings.locate_model or verifier.model, settings.contrastive_model):
+            own["second witness"] = settings.contrastive_model
         return run.model_copy(update={"locator": LocatingSetup(verifier=verifier, settings=own)})
     plan = await pipeline.plan(method, run.vocabulary)
     learns = not run.is_experiment or run.examples

@@ -29,13 +29,16 @@ class Finder:
         self._matcher, self._layers, self._across = matcher, layers, tiles_across
         self._prepared: LRUCache[str, tuple[PreparedImage, PreparedImage | None]] = LRUCache(CACHED_PHOTOS)
 
-    def find(self, photo: Photo, phrases: Sequence[str]) -> list[Location]:
+    def find(self, photo: Photo, phrases: Sequence[str], weights: np.ndarray | None = None) -> list[Location]:
+        """The heat is multiplied by `weights`, (phrases, rows, columns) on any grid."""
         whole, tiles = self._see(photo)
         [logits], [maps] = self._trace(whole, phrases)
         heats = maps.sum(1)
         if tiles:
             odds, tiled = self._trace(tiles, phrases)
             heats = with_tiles(heats, tiled.sum(2), odds)
+        if weights is not None:
+            heats = heats * interpolate(torch.from_numpy(weights)[None], heats.shape[1:], mode="bilinear")[0]
         return [
             place(phrase, heat, photo.size_wh, present)
             for phrase, heat, present in zip(phrases, heats, logits.sigmoid().tolist(), strict=True)
@@ -53,22 +56,31 @@ class Finder:
         return self._prepared[photo.key]
 
     def _trace(self, prepared: PreparedImage, phrases: Sequence[str]) -> tuple[Tensor, Tensor]:
-        """The match logits, (windows, phrases), and the maps, (windows, phrases, layers, rows, columns)."""
         room = min(WINDOW_BYTES, PASS_BYTES // max(len(prepared.likenesses), 1))
         size = max(room // (QUESTION_BYTES + max(len(phrase.encode()) for phrase in phrases)), 1)
-        parts = [self._pass(prepared, phrases[start : start + size]) for start in range(0, len(phrases), size)]
+        parts = [
+            heat_maps(self._matcher, prepared, phrases[start : start + size], self._layers)
+            for start in range(0, len(phrases), size)
+        ]
         logits, maps = (torch.cat(part, 1) for part in zip(*parts, strict=True))
         return logits, maps
 
-    def _pass(self, prepared: PreparedImage, phrases: Sequence[str]) -> tuple[Tensor, Tensor]:
-        logits, grids = [], []
-        for look in prepared.looks:
-            with torch.enable_grad():
-                trace = self._matcher.trace(look, phrases, self._layers)
-                grids.append(grad_cam(trace).cpu().unflatten(0, (-1, len(phrases))))
-            logits.append(trace.logits.detach().cpu().view(-1, len(phrases)))
-        finer = [refined([grid[window] for grid in grids], alike) for window, alike in enumerate(prepared.likenesses)]
-        return logits[0], torch.stack(finer) if finer else grids[0]
+
+def heat_maps(
+    matcher: Matcher, prepared: PreparedImage, phrases: Sequence[str], layers: Sequence[int], trained: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The match logits, (windows, phrases), and the maps, (windows, phrases, layers, rows, columns).
+
+    If `trained`, a loss on either reaches the weights.
+    """
+    logits, grids = [], []
+    for look in prepared.looks:
+        with torch.enable_grad():
+            trace = matcher.trace(look, phrases, layers)
+            grids.append(grad_cam(trace, trained).cpu().unflatten(0, (-1, len(phrases))))
+        logits.append((trace.logits if trained else trace.logits.detach()).cpu().view(-1, len(phrases)))
+    finer = [refined([grid[window] for grid in grids], alike) for window, alike in enumerate(prepared.likenesses)]
+    return logits[0], torch.stack(finer) if finer else grids[0]
 
 
 def peak(heat: Tensor) -> tuple[np.ndarray, np.ndarray]:

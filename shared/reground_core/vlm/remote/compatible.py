@@ -47,7 +47,7 @@ class CompatibleVLM:
         if not any(written.texts):
             raise InputError(f"{self._connection.model} at {self._connection.url} gave an empty reply")
         if prompt.prefill or not sampling.stop:
-            return written
+            return replace(written, whole=bool(prompt.prefill))
         return replace(written, texts=["".join(text.partition(sampling.stop)[:2]) for text in written.texts])
 
     async def score(self, prompt: Prompt, continuations: Sequence[str], beam: int | None = None) -> Scored:
