@@ -22,7 +22,7 @@ from reground import Grounder
 from reground.evaluation.pointing import is_hit
 from reground_core.datasets import Annotation, open_dataset
 from reground_core.datasets.base import Corners
-from reground_core.datasets.phrases import class_phrases
+from reground_core.datasets.phrases import class_phrases, open_phrases
 from reground_core.images import Photo, load_photo
 
 FREQUENT = ("car", "chair", "bottle", "cup", "dining table", "bowl", "book", "handbag", "truck", "bench", "dog")
@@ -38,8 +38,11 @@ class Question(NamedTuple):
 
 def phrase_images(data: Path, coco: bool) -> Iterator[tuple[Photo, Sequence[Annotation]]]:
     """Flickr30k's images with their phrases, or COCO's with their class names."""
-    dataset = open_dataset(data / (VALIDATION["coco-boxes"] if coco else "flickr30k/phrases.jsonl"))
-    for entry in (class_phrases(dataset, MIN_AREA) if coco else dataset).entries:
+    if coco:
+        dataset = class_phrases(open_dataset(data / VALIDATION["coco-boxes"]), MIN_AREA)
+    else:
+        dataset = open_phrases(data / "flickr30k/phrases.jsonl")
+    for entry in dataset.entries:
         if entry.path and entry.annotations:
             yield load_photo(entry.path), entry.annotations
 

@@ -55,7 +55,7 @@ def test_figures_need_no_dataset(reground):
 
 
 def test_an_evaluation_goes_on_where_it_stopped(reground):
-    reground("evaluate", "weekly/annotations.json", "--phrases", "--out", "pointing")
+    reground("evaluate", "weekly/annotations.json", "--phrases", "--locate-tiles", "3", "--out", "pointing")
     reground("evaluate", "weekly/annotations.json", "--method", "one-shot", "--out", "jobs/0123456789abcdef")
     assert read("pointing/summary.json")["accuracy"] == read(FIXTURES / "format1/pointing/summary.json")["accuracy"]
     summary = read("jobs/0123456789abcdef/summary.json")

@@ -83,7 +83,7 @@ def test_any_image_and_phrase_give_a_place_inside_the_image(family, name):
 
 @pytest.mark.model
 def test_long_phrases_take_a_pass_each_and_longer_ones_are_refused(family):
-    locator, tokens = locator_of(model=family("smolvlm")), []
+    locator, tokens = locator_of(model=family("smolvlm"), locate_tiles=3), []
     locate(locator, ["cat"])
     locator._finder._matcher.decoder.module.norm.register_forward_hook(lambda _, __, out: tokens.append(out.shape[1]))
     assert len(locate(locator, [digit * 150 for digit in "1234"])) == 4

@@ -5,12 +5,13 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, softplus
+from torch.nn.functional import kl_div, normalize, softplus
 
 # Below this variance the deviation counts as 0, where its square root has no gradient.
 TINY = 1e-12
 # This share of a map's heat is spread evenly, so that a cold cell costs much but not without bound.
 EVEN = 0.01
+SHARPNESS = 3
 
 
 def shares(maps: Tensor) -> Tensor:
@@ -20,14 +21,14 @@ def shares(maps: Tensor) -> Tensor:
 
 
 def own_places(maps: Tensor, others: Tensor) -> Tensor:
-    """Each of the maps, less the heat that it shares with the rest and with `others`. No gradient passes."""
+    """Each of the maps, less the heat that it shares with the rest and with `others`, sharpened. It has no gradient."""
     own, rest = shares(maps.detach()), shares(others.detach())
-    return normalize(own.square() / (own.sum(0) + rest.sum(0)), p=1)
+    return normalize((own.square() / (own.sum(0) + rest.sum(0))) ** SHARPNESS, p=1, eps=1e-30)
 
 
 def taught_loss(maps: Tensor, places: Tensor) -> Tensor:
     """The Kullback-Leibler divergence of the maps from the places that they should show."""
-    return (places * (places.log() - shares(maps).log())).sum(1).mean()
+    return kl_div(shares(maps).log(), places, reduction="batchmean")
 
 
 def similarity_loss(maps: Tensor, equivalents: Tensor) -> Tensor:

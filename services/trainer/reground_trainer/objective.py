@@ -24,11 +24,11 @@ from reground_verifier.locate.gradcam import grad_cam, scaled
 from reground_verifier.locate.matchers.base import PreparedImage
 from reground_verifier.locate.matchers.blip import BlipMatcher
 
-BASE = ("match", "contrastive")
-TERMS = (*BASE, "paraphrase_match", "paraphrase_contrastive", "sim", "cst", "taught", "anchor")
+BASE = ("match", "contrastive", "anchor")
+TERMS = (*BASE, "paraphrase_match", "paraphrase_contrastive", "sim", "cst", "taught")
 # ALBEF's and BLIP's starting value. Transformers keeps no learnt one.
 TEMPERATURE = 0.07
-TAUGHT_WEIGHT, ANCHOR_WEIGHT = 0.3, 0.1
+TAUGHT_WEIGHT, ANCHOR_WEIGHT = 0.15, 0.1
 
 Terms = dict[str, Tensor]
 

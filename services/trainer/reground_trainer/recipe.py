@@ -31,7 +31,6 @@ class Recipe(BaseModel):
         return self.peak_rate * min((step + 1) / (self.steps / 20), 1 - 0.9 * step / self.steps)
 
     def base_share(self, step: int) -> float:
-        """The weight of the base loss; the others get the rest. In the paper's recipe it rises from 0 to 1."""
-        if self.objective == "taught":
-            return 0.5
-        return step / max(self.steps - 1, 1) if self.paraphrases else 1.0
+        """The weight of the base loss, which rises to 1 at the last step. The others get the rest."""
+        first = 0.5 if self.objective == "taught" else 0.0
+        return first + (1 - first) * step / max(self.steps - 1, 1) if self.paraphrases else 1.0

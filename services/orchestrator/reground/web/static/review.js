@@ -26,7 +26,7 @@ export async function reviewScreen(id, signal) {
   const notices = createNotices(session, pictures, { lookAgain, exportNow, filterBy });
   const editor = createEditor(session, picker, { regionOf, onClose: () => (showCards(true), render(true), queue.refresh()) });
   const cards = new WeakMap();
-  let queue, category = null, whole = false, appeared = 0, keyboard = false, wasWaiting = false;
+  let queue, category = null, whole = false, appeared = -Infinity, keyboard = false, wasWaiting = false;
 
   const [grid, side] = [h("div.cards", { "aria-label": "Regions" }), h("aside.panel", { "aria-label": "The chosen region" })];
   const [range, last] = [h("span.muted"), h("span.muted.recent", { role: "status" })];
