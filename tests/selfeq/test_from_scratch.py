@@ -59,7 +59,6 @@ def test_tuning_beats_its_control(taught, many_pairs, tmp_path):
         return measure(out)
 
     ours, control = (np.mean([tuned(seed, **given) for seed in (0, 1)], 0) for given in ({}, {"objective": "base"}))
-    print(measure(taught), ours, control)
     assert (ours >= control).all()
     assert ours[1] > measure(taught)[1] + 0.3
 

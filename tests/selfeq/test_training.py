@@ -64,6 +64,14 @@ def test_a_resumed_run_ends_with_the_same_weights(blip, pairs, tmp_path):
     assert len(ElementTree.parse(parts / "losses.svg").getroot()) == 6
 
 
+def test_a_resumed_run_has_its_teacher_back(blip, pairs, tmp_path):
+    recipe, calls = Recipe(full=True, **SHORT), itertools.count(1)
+    train(pairs, tmp_path / "whole", settings(blip), recipe)
+    for _ in range(2):
+        train(pairs, tmp_path / "parts", settings(blip), recipe, stop=lambda: next(calls) == 2)
+    assert not changed(tmp_path / "whole", tmp_path / "parts")
+
+
 @pytest.mark.parametrize(
     ("switches", "terms"),
     [

@@ -28,7 +28,7 @@ BASE = ("match", "contrastive", "anchor")
 TERMS = (*BASE, "paraphrase_match", "paraphrase_contrastive", "sim", "cst", "taught")
 # ALBEF's and BLIP's starting value. Transformers keeps no learnt one.
 TEMPERATURE = 0.07
-TAUGHT_WEIGHT, ANCHOR_WEIGHT = 0.15, 0.1
+TAUGHT_WEIGHT, ANCHOR_WEIGHT = 0.15, 0.02
 
 Terms = dict[str, Tensor]
 
@@ -53,15 +53,15 @@ def step_terms(student: Student, batch: Sequence[Example], recipe: Recipe) -> It
 
 
 def _taught_terms(student: Student, example: Example, photo: Photo) -> Terms:
-    """The untuned model's map of a phrase, as `locate` makes it, teaches the maps of the phrase and its paraphrase.
+    """The teacher's map of a phrase, as `locate` makes it, teaches the maps of the phrase and its paraphrase.
 
-    A teacher that learnt along would drift, and follow its own mistakes.
+    A student that was its own teacher would drift after its mistakes.
     """
     matcher, layers, count, pairs = student.matcher, student.layers, len(example.texts), len(example.equivalents)
     known = [*example.texts, *example.negatives]
     # For each text that is asked, the place in `known` of its teacher.
     teachers = [*range(count), *range(pairs), *range(count, len(known))]
-    with student.untuned() as teacher, torch.no_grad():
+    with student.teacher() as teacher, torch.no_grad():
         seen = teacher.prepare(photo)
         [anchors], [lessons] = heat_maps(teacher, seen, known, layers)
     places = own_places(*lessons.sum(1).split([count, len(example.negatives)]))

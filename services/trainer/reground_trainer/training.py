@@ -74,7 +74,7 @@ def train(
             return Outcome(True, main)
         weights = {path: weight for path, weight in student.matcher.model.named_parameters() if weight.requires_grad}
         optimizer = torch.optim.AdamW(weights.values(), fused=True)
-        history = output.load_checkpoint(out, weights, optimizer)
+        history = output.load_checkpoint(out, student.stored(weights), optimizer)
         saved_at, stopping = time.monotonic(), False
         while len(history) < recipe.steps and not stopping:
             step, started = len(history), time.monotonic()
@@ -82,12 +82,13 @@ def train(
             batch = [examples[first + index] for index in range(recipe.batch)]
             row = _backward(accelerator, student, batch, recipe, step, half and recipe.full)
             _update(accelerator, optimizer, recipe.rate(step))
+            student.lead(recipe.steps)
             seconds = time.monotonic() - started + (history[-1]["seconds"] if history else 0)
             history.append({"step": step + 1, "seconds": seconds, **row})
             stopping = bool(accelerator.reduce(torch.tensor(float(stop()), device=accelerator.device)))
             if main:
                 if stopping or len(history) == recipe.steps or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
-                    output.save_checkpoint(out, weights, optimizer, history)
+                    output.save_checkpoint(out, student.stored(weights), optimizer, history)
                     saved_at = time.monotonic()
                 report(history[-1])
         finished = len(history) == recipe.steps

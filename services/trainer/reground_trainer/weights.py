@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
+from typing import Any
 
 import peft
 import torch
@@ -17,6 +17,8 @@ from reground_verifier.locate.matchers.blip import BlipMatcher
 from reground_verifier.locate.models import load_matcher, parse_layers
 
 PROJECTIONS = "q_proj|k_proj|v_proj|o_proj|query|key|value"
+# How many times in a run a following teacher would catch up, at its first speed.
+FOLLOWING = 2.4
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,19 @@ class Student:
     layers: Sequence[int]
     save: Callable[[Path], None]
     """It writes the weights in the form that the verifier loads."""
-    untuned: Callable[[], AbstractContextManager[Matcher]]
+    teacher: Callable[[], AbstractContextManager[Matcher]]
     """It lends the model that training started from."""
+    follower: BlipMatcher | None = None
+    """The teacher, if it slowly follows. A whole BLIP gains from its match loss, and would be taught old mistakes."""
+
+    def lead(self, steps: int) -> None:
+        """Call it after each of a run's steps."""
+        if self.follower:
+            self.follower.approach(self.matcher.model, min(FOLLOWING / steps, 1))
+
+    def stored(self, trained: dict[str, Any]) -> dict[str, Any]:
+        """All the weights that a checkpoint needs."""
+        return trained | (dict(self.follower.model.named_parameters("teacher")) if self.follower else {})
 
 
 def unfreeze(name: str, settings: Settings, recipe: Recipe) -> Student:
@@ -40,8 +53,9 @@ def unfreeze(name: str, settings: Settings, recipe: Recipe) -> Student:
 
     if recipe.full:
         matcher.model.requires_grad_(True)
-        copy = cache(lambda: load_matcher(name, settings))
-        return Student(matcher, layers, save_model, lambda: nullcontext(copy()))
+        teacher = load_matcher(name, settings) if recipe.objective == "taught" else matcher
+        follower = teacher if isinstance(teacher, BlipMatcher) and teacher is not matcher else None
+        return Student(matcher, layers, save_model, lambda: nullcontext(teacher), follower)
     # Layers below the first traced one stay as they are, so the backward pass ends there.
     blocks = next(path for path, module in matcher.model.named_modules() if module is matcher.blocks)
     numbers = "|".join(map(str, range(min(layers), len(matcher.blocks))))

@@ -75,6 +75,12 @@ class BlipMatcher:
         texts = self.model.text_proj(self.model.text_encoder(*self._tokens(phrases))[0][:, 0])
         return precise(normalize(images) @ normalize(texts).T)
 
+    def approach(self, model: Any, share: float) -> None:
+        """Move the weights this share of the way to another copy's."""
+        for own, other in zip(self.model.parameters(), model.parameters(), strict=True):
+            own.lerp_(other.detach(), share)
+        self._seen.clear()
+
     def _tokens(self, phrases: Sequence[str]) -> tuple[Tensor, Tensor]:
         tokens = self.processor.tokenizer(
             list(phrases),
