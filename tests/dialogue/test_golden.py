@@ -1,11 +1,15 @@
+import re
+
 import pytest
+from skimage import data
 
 from reground.calibration import Setup, choose_threshold
 from reground.evidence import Evidence
 from reground.pipeline import Pipeline
 from reground.wiring import build_pipeline
 from reground_agent.agent import Agent
-from reground_core.methods import PRESETS
+from reground_core.images import load_photo
+from reground_core.methods import PRESETS, Options
 from reground_core.prompts import Prompts
 from reground_core.settings import DEFAULT_MODEL, Settings
 from reground_core.vocabulary import Vocabulary, built_in
@@ -50,3 +54,14 @@ async def test_the_default_models_name_the_golden_regions():
     assert [answer[0] for answer in answers] == [truth for _, truth, _ in golden.REGIONS]
     assert answers[-1][1] == "verified"
     assert (await pipeline.plan(PRESETS["ranked"], built_in("coco"))).calibrated
+
+
+@pytest.mark.model
+@pytest.mark.parametrize("method", ["paper", "paper-som"])
+async def test_the_default_model_writes_names_under_the_papers_presets(method):
+    photo, regions = load_photo(data.coffee()), [region for _, _, region in golden.REGIONS[:2]]
+    chosen = Options(method=method, feedback="none", max_tokens=6).resolve()
+    results = (await build_pipeline(Settings()).ground(photo, regions, golden.CLASSES, chosen)).regions
+    replies = [reply for result in results for reply in result.rounds[0].replies]
+    assert len(replies) == 10 and all(re.search(r"\\class\{the [A-Za-z]", reply) for reply in replies)
+    assert all(result.label for result in results)

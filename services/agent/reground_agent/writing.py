@@ -71,7 +71,8 @@ async def _write(vlm: VLM, prompts: Prompts, request: ProposeRequest, subjects: 
         # Inside the braces, the first one that closes ends the name.
         in_braces = start.rfind("{") > start.rfind("}")
         stop = "}" if in_braces else None if markup else "\n"
-        sampling = Sampling(options.samples, options.temperature, options.top_p, max_tokens, seed, stop)
+        new_word = in_braces and start[-1].isalpha()
+        sampling = Sampling(options.samples, options.temperature, options.top_p, max_tokens, seed, stop, new_word)
         generated = await vlm.generate(Prompt(view, turns, start), sampling)
         continued = start if markup and not generated.whole else ""
         replies = [(continued + text).strip() if text.strip() else "" for text in generated.texts]

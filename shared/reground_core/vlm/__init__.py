@@ -34,6 +34,8 @@ class Sampling:
     seed: int = 0
     stop: str | None = None
     """A reply ends once it has written this, which is kept where the back end can keep it."""
+    new_word: bool = False
+    """The reply has to start with a space and a letter, where the back end can see to that."""
 
 
 @dataclass(frozen=True)

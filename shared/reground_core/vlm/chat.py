@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from cachetools import LRUCache
@@ -21,6 +22,11 @@ class ChatFormat:
         self._controls = re.compile("|".join(map(re.escape, reversed(controls))))
         self._tries: LRUCache[object, Trie] = LRUCache(CACHED_CONTINUATIONS, getsizeof=lambda trie: trie.size + 20)
         self._lock = threading.Lock()
+
+    @cached_property
+    def word_starts(self) -> list[int]:
+        """The tokens that begin with a space, as byte-level and SentencePiece vocabularies write it, and a letter."""
+        return [index for text, index in self.tokenizer.get_vocab().items() if re.match("[Ġ▁][A-Za-z]", text)]
 
     def defuse(self, text: str) -> str:
         """Users' text stays text: `<image>` in a class name must not become that token."""

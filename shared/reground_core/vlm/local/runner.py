@@ -108,6 +108,9 @@ class TreeRunner:
 
     def _step(self, sample: _Sample, logits: Tensor) -> bool:
         """Add a token, and say whether the sample goes on."""
+        if sample.sampling.new_word and not sample.tokens and (starts := self.chat.word_starts):
+            allowed, logits = logits[starts], torch.full_like(logits, -torch.inf)
+            logits[starts] = allowed
         if (token := sample.pick(logits)) in self._ends:
             return False
         sample.tokens.append(token)
