@@ -90,7 +90,7 @@ class Lists:
     right: np.ndarray
 
     @classmethod
-    def of(cls, rows: Sequence[Row], weights: Weights) -> list["Lists"]:
+    def of(cls, rows: Sequence[Row], weights: Weights) -> list[Lists]:
         def padded(arrays: list[Any], fill: float) -> np.ndarray:
             whole = np.full((len(arrays), *np.shape(arrays[0])[:-1], weights.agent.shortlist), fill)
             for own, array in zip(whole, arrays, strict=True):

@@ -116,7 +116,7 @@ class Domain:
     val: Labelled
 
     @classmethod
-    def open(cls, folder: Path) -> "Domain":
+    def open(cls, folder: Path) -> Domain:
         """A folder with one COCO file whose name holds `train`, and one whose name holds `val`."""
         files = [file for file in folder.rglob("*.json") if "caption" not in file.name]
         [train], [val] = ([file for file in files if split in file.name] for split in ("train", "val"))

@@ -1,7 +1,7 @@
 # Every Reground service runs from this image. Build it from the repository's root:
 #   docker build -f deploy/Dockerfile -t reground:0.1.0 .
-#   docker build -f deploy/Dockerfile -t reground:0.1.0-cuda --build-arg TORCH_BACKEND=cu130 .
-FROM python:3.11.14-slim-bookworm
+#   docker build -f deploy/Dockerfile -t reground:0.1.0-cuda --build-arg TORCH_BACKEND=cu132 .
+FROM python:3.14.8-slim-bookworm
 
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONUNBUFFERED=1 HF_HOME=/models XDG_CACHE_HOME=/models/cache
 
@@ -10,8 +10,8 @@ RUN apt-get update && apt-get install -y --no-install-recommends wordnet-base &&
 
 # PyPI's torch brings CUDA's libraries, which the CPU stack has no use for.
 ARG TORCH_BACKEND=cpu
-RUN pip install uv==0.14.0 && uv pip install --system --no-cache --compile-bytecode \
-    --torch-backend "$TORCH_BACKEND" torch==2.14.1 torchvision==0.29.1
+RUN pip install uv==0.14.1 && uv pip install --system --no-cache --compile-bytecode \
+    --torch-backend "$TORCH_BACKEND" torch==2.16.0 torchvision==0.29.2
 
 COPY pyproject.toml README.md /source/
 COPY shared /source/shared

@@ -2,7 +2,7 @@
 #   docker compose -f docker-compose.yml -f deploy/compose/cuda.yml up
 x-gpu: &gpu
   build:
-    args: { TORCH_BACKEND: cu130 }
+    args: { TORCH_BACKEND: cu132 }
   pull_policy: build
   environment:
     REGROUND_DEVICE: cuda

@@ -5,23 +5,22 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import torch
 
-T = TypeVar("T")
 
 # Two models at once would each take every core, and Transformers cannot load two at once.
 _MODEL_THREAD = ThreadPoolExecutor(1, "model")
 
 
-async def on_model_thread(function: Callable[[], T]) -> T:
+async def on_model_thread[T](function: Callable[[], T]) -> T:
     """Load or run a model. Calls take turns, first come first served, and never block the event loop."""
     return await asyncio.wrap_future(_MODEL_THREAD.submit(function))
 
 
-def placement(device: str | None, dtype: str | None) -> "tuple[str, torch.dtype]":
+def placement(device: str | None, dtype: str | None) -> tuple[str, torch.dtype]:
     """The device and number format to load a model with. Call it before anything else imports torch."""
     _stop_spinning()
     import torch

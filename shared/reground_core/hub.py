@@ -11,14 +11,17 @@ from reground_core.errors import ModelError
 # Weights as safetensors only: a pickle can run code, and repositories often hold several copies of the weights.
 FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model", "*.py"]
 NOT_FILES = ["onnx/*", "openvino/*"]
+# In seconds. The hub's HTTP client overflows on a longer timeout, which is how people write "never".
+LONGEST_WAIT = 2**31 // 1000
 
 
 def fetch_model(name: str) -> tuple[Path, str]:
     """The model's folder, and its name with its revision. `name` is a folder, or `owner/model[@revision]`."""
     if Path(name).is_dir():
         return Path(name), f"{Path(name).resolve().name}@{digest_folder(Path(name))}"
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, snapshot_download
 
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)
     repository, _, revision = name.partition("@")
 
     def snapshot(offline: bool) -> Path:
@@ -37,7 +40,7 @@ def fetch_model(name: str) -> tuple[Path, str]:
         folder = snapshot(offline=True)
         if not any(folder.glob("*.safetensors")):
             raise FileNotFoundError(folder)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         logging.getLogger(__name__).info("downloading %s", name)
         try:
             folder = snapshot(offline=False)

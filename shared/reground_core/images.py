@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pillow_heif
@@ -29,7 +29,7 @@ class Tensor(Protocol):
     def __array__(self) -> np.ndarray: ...
 
 
-ImageSource: TypeAlias = "str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Tensor"
+type ImageSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Tensor
 
 BACKGROUND = "white"
 # Pillow's other readers include some that start programs, such as Ghostscript for EPS.
@@ -96,7 +96,7 @@ def _received(text: str) -> Photo:
     return load_photo(from_base64(text))
 
 
-def load_photo(source: "ImageSource | Photo", declared_wh: tuple[int, int] | None = None) -> Photo:
+def load_photo(source: ImageSource | Photo, declared_wh: tuple[int, int] | None = None) -> Photo:
     """Load an image upright. A dataset's `declared_wh` that fits only the stored pixels keeps those instead."""
     if isinstance(source, Photo):
         return source
@@ -148,7 +148,7 @@ def read_header(path: Path) -> Header:
             tagged = image.format != "TIFF" and ("exif" in image.info or "xmp" in image.info)
             orientation = image.getexif().get(ExifTags.Base.Orientation) if tagged else 1
             return Header(image.size, int(orientation or 1) if orientation in range(1, 9) else 1)
-    except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError):
+    except OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError:
         raise InputError(f"{path.name} is damaged, too large or not an image") from None
 
 
@@ -200,7 +200,7 @@ def to_png(image: Image.Image) -> bytes:
 def _embedded(path: Path) -> bytes:
     try:
         return from_base64(json.loads(read_text(path))["imageData"])
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    except ValueError, KeyError, TypeError, AttributeError, RecursionError:
         raise InputError(f"{path.name} is not an image, and has none embedded") from None
 
 

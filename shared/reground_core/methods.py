@@ -104,7 +104,7 @@ class Options(BaseModel):
         """The options that are set, without any fields that a subclass adds."""
         return self.model_dump(include=set(Options.model_fields), exclude_none=True)
 
-    def resolve(self, defaults: "Options | None" = None) -> Method:
+    def resolve(self, defaults: Options | None = None) -> Method:
         chosen = (defaults.chosen() if defaults else {}) | self.chosen()
         preset = PRESETS[chosen.get("method", "ranked")]
         method = preset.model_copy(update=({"feedback": "none"} if chosen.get("fast") else {}) | chosen)

@@ -90,7 +90,7 @@ class Settings(BaseSettings, Options):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @classmethod
-    def load(cls, **given: Any) -> "Settings":
+    def load(cls, **given: Any) -> Settings:
         """What is given and not None, then the environment, then the files of `secrets_dir`, then the defaults."""
         secrets = given.get("secrets_dir") or os.environ.get("REGROUND_SECRETS_DIR") or None
         if secrets and not os.path.isdir(secrets):

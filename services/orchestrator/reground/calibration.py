@@ -44,7 +44,7 @@ class Setup(BaseModel):
     contrastive: str | None = Field(None, description="The identity of the vectors that propose names")
     profile: str | None = Field(None, description="A hash of the fitted weights, in a method that has any")
 
-    def differences(self, other: "Setup") -> list[str]:
+    def differences(self, other: Setup) -> list[str]:
         """The names of what differs, leaving out what does not move a confidence."""
         mine, theirs = self._facts(), other._facts()
         # Format 1 did not record the mapper.

@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Coroutine, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from reground.inputs import ExampleSource, read_examples
 from reground.interface import Interface
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from reground.runs import Run
 
 PathLike = str | os.PathLike[str]
-T = TypeVar("T")
 
 
 class Grounder(Interface):
@@ -65,8 +64,8 @@ class Grounder(Interface):
         kind: str,
         dataset: PathLike,
         out: PathLike,
-        classes: "ClassSource | None" = None,
-        examples: "ExampleSource" = None,
+        classes: ClassSource | None = None,
+        examples: ExampleSource = None,
         images: PathLike | None = None,
         **options: Any,
     ) -> "Run":
@@ -102,7 +101,7 @@ class Grounder(Interface):
     def _locate(self, photo: Photo, phrases: list[str]) -> list[Location]:
         return self._wait(self.pipeline.locate(photo, phrases))
 
-    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+    def _wait[T](self, work: Coroutine[Any, Any, T]) -> T:
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
             return future.result()

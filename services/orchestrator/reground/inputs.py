@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 from pydantic import ValidationError
@@ -20,7 +20,7 @@ from reground_core.regions import Region
 if TYPE_CHECKING:
     from reground.runs import Run
 
-ExampleSource: TypeAlias = "str | os.PathLike[str] | Run | Iterable[str | os.PathLike[str] | Run] | None"
+type ExampleSource = str | os.PathLike[str] | Run | Iterable[str | os.PathLike[str] | Run] | None
 ORIENTED = "xyxyxyxy"
 """supervision's and Ultralytics' name for the corners of rotated boxes."""
 _REGIONS = "regions are a list, an array, supervision's Detections or Ultralytics' Results"

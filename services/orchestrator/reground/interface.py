@@ -20,10 +20,10 @@ from reground_core.vocabulary import ClassSource, Vocabulary, load_vocabulary
 class Interface(ABC):
     def ground(
         self,
-        image: "ImageSource | Photo",
+        image: ImageSource | Photo,
         regions: Any,
-        classes: "ClassSource | None" = None,
-        examples: "ExampleSource" = None,
+        classes: ClassSource | None = None,
+        examples: ExampleSource = None,
         **options: Any,
     ) -> PhotoGrounding:
         """Name each region, and verify the name. A region that brings its label is audited.
@@ -45,9 +45,9 @@ class Interface(ABC):
 
     def find(
         self,
-        image: "ImageSource | Photo",
-        classes: "ClassSource | None" = None,
-        examples: "ExampleSource" = None,
+        image: ImageSource | Photo,
+        classes: ClassSource | None = None,
+        examples: ExampleSource = None,
         **options: Any,
     ) -> PhotoFindings:
         """Find the objects in an image, with masks, and name each as `ground` does.
@@ -64,12 +64,12 @@ class Interface(ABC):
         return PhotoFindings.on(found, photo)
 
     @overload
-    def locate(self, image: "ImageSource | Photo", phrase: str) -> Location: ...
+    def locate(self, image: ImageSource | Photo, phrase: str) -> Location: ...
 
     @overload
-    def locate(self, image: "ImageSource | Photo", phrase: list[str]) -> list[Location]: ...
+    def locate(self, image: ImageSource | Photo, phrase: list[str]) -> list[Location]: ...
 
-    def locate(self, image: "ImageSource | Photo", phrase: str | list[str]) -> Location | list[Location]:
+    def locate(self, image: ImageSource | Photo, phrase: str | list[str]) -> Location | list[Location]:
         """Find where a phrase is. A list of phrases shares one encoding of the image."""
         if isinstance(phrase, str):
             return self._locate(load_photo(image), [phrase])[0]

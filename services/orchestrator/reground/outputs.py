@@ -39,7 +39,7 @@ class PhotoGrounding(Grounding):
         """The photo, at most 1,024 pixels long, with each region outlined and named."""
         return pictures.annotate(Image.open(io.BytesIO(self._jpeg)), self._size_wh, self._given.regions, self.regions)
 
-    def to_detections(self) -> "supervision.Detections":
+    def to_detections(self) -> supervision.Detections:
         """One row for each region that did not fail. `data["region"]` is its place among those given."""
         try:
             import supervision

@@ -39,7 +39,7 @@ def build_pipeline(settings: Settings) -> Pipeline:
     )
 
 
-def service_router(name: str, pipeline: Pipeline) -> "APIRouter":
+def service_router(name: str, pipeline: Pipeline) -> APIRouter:
     """The routes of the agent, the verifier or the mapper."""
     from reground_agent.router import router as agent
     from reground_mapper.router import router as mapper

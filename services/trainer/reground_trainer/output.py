@@ -29,7 +29,7 @@ def claim(folder: Path, setup: Mapping[str, Any]) -> bool:
         record(folder, setup, finished=False)
     try:
         stored = dict(json.loads(read_text(folder / RECORD)))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise InputError(f"{folder / RECORD} is damaged: choose another --out") from None
     for name, value in setup.items():
         if stored.get(name) != value:

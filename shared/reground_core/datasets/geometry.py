@@ -14,7 +14,7 @@ def number(value: Any) -> float | None:
     """A finite number, from a number or its text."""
     try:
         return value if math.isfinite(value := float(value)) else None
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
 
 
@@ -35,7 +35,7 @@ def corners(values: Any) -> Corners | None:
         return None
     try:
         x1, y1, x2, y2 = map(float, values)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
     return (x1, y1, x2, y2) if math.isfinite(x1 + y1 + x2 + y2) else None
 

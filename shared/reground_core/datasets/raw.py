@@ -61,7 +61,7 @@ class RawRegion:
                 return resolve(self.region(), (width, height)).area
             if self.polygon and (area := sum(map(enclosed, self.polygon))) > 0:
                 return area
-        except (InputError, KeyError, TypeError, ValueError):
+        except InputError, KeyError, TypeError, ValueError:
             pass
         x1, y1, x2, y2 = corners(self.box_xyxy) or (0, 0, 0, 0)
         return max(x2 - x1, 0) * max(y2 - y1, 0)
@@ -80,7 +80,7 @@ class RawRegion:
                     return f"the mask has {width}x{height} pixels and the image {image_wh[0]}x{image_wh[1]}"
                 if not isinstance(counts, str) and sum(counts) != width * height:
                     return f"the RLE's runs do not add up to its {width * height} pixels"
-        except (KeyError, TypeError, ValueError, OverflowError):
+        except KeyError, TypeError, ValueError, OverflowError:
             return "the mask is neither a polygon nor RLE"
         return None
 

@@ -39,5 +39,5 @@ def sniff(file: Path, root: Path | None) -> str | None:
     try:
         with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
             return next((name for name, signs in signatures if all(re.search(sign, content) for sign in signs)), None)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from reground_core.errors import ModelError
 
-Gelu: TypeAlias = Literal["none", "tanh"]
-Runner: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
+type Gelu = Literal["none", "tanh"]
+type Runner = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Inputs (batch, tokens, values), and what to add to their embeddings (tokens, width), to (batch, tokens, width)."""
 
 
@@ -21,7 +21,7 @@ class Linear(NamedTuple):
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         return inputs @ self.weight + self.bias
 
-    def scaled(self, factors: np.ndarray) -> "Linear":
+    def scaled(self, factors: np.ndarray) -> Linear:
         return Linear(self.weight * factors, self.bias * factors)
 
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 import numpy as np
@@ -27,7 +27,6 @@ from reground_core.protocols import (
     Verdict,
 )
 
-T = TypeVar("T")
 TIMEOUT = httpx.Timeout(1800, connect=5)
 
 
@@ -64,7 +63,7 @@ def checked(response: httpx.Response) -> httpx.Response:
         return response
     try:
         detail = json.loads(response.read())["detail"]
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         # Not one of ours: a proxy in front of a service that is down, or another program altogether.
         kind = UnavailableError if response.is_server_error else ModelError
         raise kind(f"{response.url.host} answered {response.status_code} {response.reason_phrase}") from None
@@ -89,7 +88,7 @@ class _Service:
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def _call(self, verb: str, request: BaseModel | None, answer: type[T]) -> T:
+    async def _call[T](self, verb: str, request: BaseModel | None, answer: type[T]) -> T:
         body = await asyncio.to_thread(request.model_dump_json, exclude_defaults=True) if request else None
         headers = {"Content-Type": "application/json", "X-Request-ID": request_id.get()}
         with reaching(self._http.base_url):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 class Branch:
     tokens: tuple[int, ...] = ()
     """The path from the end of the prompt."""
-    children: dict[int, "Branch"] = field(default_factory=dict)
+    children: dict[int, Branch] = field(default_factory=dict)
     ends: list[int] = field(default_factory=list)
     """The continuations that end here."""
 
@@ -21,7 +21,7 @@ class Trie:
     size: int
 
     @classmethod
-    def of(cls, prompt: Sequence[int], wholes: Sequence[Sequence[int]]) -> "Trie":
+    def of(cls, prompt: Sequence[int], wholes: Sequence[Sequence[int]]) -> Trie:
         """From the tokens of the prompt, and of the prompt with each continuation: a join may tokenise anew."""
         shared = min((_agreement(prompt, whole) for whole in wholes), default=len(prompt))
         root = Branch()

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from reground_core import limits
 from reground_core.errors import InputError, LimitError
@@ -13,8 +13,8 @@ from reground_core.files import read_text
 from reground_core.vocabulary import documents, tables, text
 from reground_core.vocabulary.classes import BUILT_IN, Category, Vocabulary, built_in
 
-Classes: TypeAlias = "str | Mapping[Any, Any] | Iterable[str | Mapping[str, Any] | Category]"
-ClassSource: TypeAlias = "Classes | os.PathLike[str] | Vocabulary"
+type Classes = str | Mapping[Any, Any] | Iterable[str | Mapping[str, Any] | Category]
+type ClassSource = Classes | os.PathLike[str] | Vocabulary
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 CLASS_FILE_SUFFIXES = (".txt", ".names", ".json", ".yaml", ".yml", *TABLE_SUFFIXES)

@@ -61,7 +61,7 @@ class Detector:
             rising = same[np.argsort(scores[same])]
             names = {wording: round(hits[place][1], 4) for place in rising for wording in hits[place][2]}
             shape = box_shape(boxes[best].tolist(), pixels.size)
-            found.append(Found(shape=shape, score=self._probability(scores[best]), names=names))
+            found.append(Found(shape=shape, score=self._probability(float(scores[best])), names=names))
         return [one for one in found if one.score >= LOWEST_CHANCE]
 
     def _probability(self, score: float) -> float:

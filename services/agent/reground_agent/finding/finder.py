@@ -4,7 +4,6 @@ import asyncio
 import threading
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -24,7 +23,6 @@ from reground_core.hardware import on_model_thread, placement
 from reground_core.settings import Settings
 from reground_core.vocabulary import Vocabulary
 
-T = TypeVar("T")
 # Part of the finder's identity. Raise it with any change in this package that changes what is found.
 RECIPE = 2
 CACHED_LESSONS = 100
@@ -88,7 +86,7 @@ class Finder:
             one not in known for one in vocabulary.categories if one.thing is not False
         )
 
-    async def _fetch(self, read: Callable[[], T]) -> T:
+    async def _fetch[T](self, read: Callable[[], T]) -> T:
         def alone() -> T:
             with self._fetching:
                 return read()

@@ -64,7 +64,7 @@ class Lesson:
                 [(arrays[f"weights{place}"].astype(np.float32), arrays[f"biases{place}"]) for place in range(LAYERS)],
             )
             lesson.guesses(np.zeros((1, 1, width)))
-        except (ValueError, LookupError, safetensors.SafetensorError):
+        except ValueError, LookupError, safetensors.SafetensorError:
             raise InputError("the finder's lesson is damaged, or was learnt with another encoder") from None
         return lesson
 

@@ -27,7 +27,7 @@ def train(
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
         widths = [described.shape[1], *[HIDDEN] * (LAYERS - 1), 5]
-        layers = list(map(nn.Linear, widths, widths[1:]))
+        layers = list(map(nn.Linear, widths, widths[1:], strict=False))
     network = nn.Sequential(*[part for layer in layers[:-1] for part in (layer, nn.ReLU())], layers[-1])
     optimiser = torch.optim.AdamW(network.parameters(), RATE, weight_decay=DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, STEPS, pct_start=0.1, cycle_momentum=False)

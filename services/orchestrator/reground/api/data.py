@@ -61,7 +61,7 @@ def router(settings: Settings) -> APIRouter:
                 entries = [entry for entry in found if not entry.name.startswith(".") and entry.name.isprintable()]
         except InputError as error:
             raise InputError(without_roots(str(error), settings)) from None
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise InputError(f"there is no folder {path!r} that can be read") from None
         entries = [entry for entry in entries if not entry.is_symlink() or allowed(folder / entry.name, root)]
         folders = sorted(entry.name for entry in entries if os.path.isdir(entry))[:LISTED_ENTRIES]

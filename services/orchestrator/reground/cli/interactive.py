@@ -173,7 +173,7 @@ def demo(
             pictures.save(grounding.draw(), out / f"{name}.png")
 
 
-def connect(given: dict[str, Any]) -> tuple["Interface", dict[str, Any]]:
+def connect(given: dict[str, Any]) -> tuple[Interface, dict[str, Any]]:
     """A client if there is a server, else a grounder; and the method's options."""
     from reground_core.settings import Settings
 

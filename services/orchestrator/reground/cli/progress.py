@@ -5,7 +5,7 @@ import json
 import shlex
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import typer
 from rich import progress
@@ -23,8 +23,6 @@ from reground_core.settings import Settings
 
 LISTED_PROBLEMS = 10
 INTERRUPTED = 130
-
-T = TypeVar("T")
 
 
 def say(text: str) -> None:
@@ -102,7 +100,7 @@ def grid_here(settings: Settings, spec: RunSpec, grid: Grid, out: Path) -> None:
     say(f"Next: reground report {shlex.quote(str(out))}")
 
 
-def _watched(work: Callable[[Terminal], Coroutine[Any, Any, T]]) -> T:
+def _watched[T](work: Callable[[Terminal], Coroutine[Any, Any, T]]) -> T:
     terminal = Terminal()
     try:
         return asyncio.run(work(terminal))

@@ -132,7 +132,7 @@ def _ids(text: str | None) -> list[str] | None:
     return [id.strip() for id in ids if id.strip()]
 
 
-def _read(kind: str, given: dict[str, Any], image_ids: str | None, **asked: Any) -> tuple["Settings", "RunSpec"]:
+def _read(kind: str, given: dict[str, Any], image_ids: str | None, **asked: Any) -> tuple[Settings, RunSpec]:
     from reground.runs import RunSpec
     from reground_core.settings import Settings
 

@@ -32,7 +32,7 @@ class Estimate:
         draws = self.draws[1:][np.isfinite(self.draws[1:])]
         return np.percentile(draws, [2.5, 97.5]).tolist() if len(draws) and self.value is not None else None
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         """Paired, where both come from one `Bootstrap`."""
         return Estimate(self.draws - other.draws)
 

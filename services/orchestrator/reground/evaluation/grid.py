@@ -93,5 +93,5 @@ def open_grid(folder: Path) -> dict[str, list[Path]]:
     try:
         index = json.loads(read_text(folder / INDEX))
         return {name: [folder / cell for cell in cells] for name, cells in index.items()}
-    except (ValueError, TypeError, AttributeError):
+    except ValueError, TypeError, AttributeError:
         raise InputError(f"{folder / INDEX} is damaged: run the grid's command again") from None

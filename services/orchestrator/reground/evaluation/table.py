@@ -51,7 +51,7 @@ class Table:
             yield *key, seen[key]
             seen[key] += 1
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray) -> Table:
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Table(
             self.settings, self.annotations, columns, self.images, [self.region_ids[row] for row in rows], self.names

@@ -218,7 +218,7 @@ async def _do(runner: Runner, stage: Stage, number: int, task: Task) -> ImageRes
     for _ in range(ATTEMPTS):
         try:
             return await runner.do(stage, number, task)
-        except (UnavailableError, ModelError, InputError, OSError):
+        except UnavailableError, ModelError, InputError, OSError:
             raise
         except Exception as error:
             cause = str(reported(error))

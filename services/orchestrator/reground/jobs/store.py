@@ -146,7 +146,7 @@ class JobStore:
             status.resume = resume_reason(status, run, summary, self._watch, deadline)
         except (InputError, json.JSONDecodeError) as error:
             status.error, status.resume = str(error), None if job.state in ACTIVE else "unfinished"
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             status.error, status.resume = "the job's summary.json is damaged", "unfinished"
         if job.state == "done":
             status.eta_seconds = 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from reground.learning.learner import Predictions
 from reground.learning.rows import NO_CLASS, Beliefs
 from reground.results import Alternative, RegionResult
 from reground_core.vocabulary import Category
-
-Result = TypeVar("Result", bound=RegionResult)
 
 GUESSES = 5
 FITS, STRANGE, NO_OBJECT, OTHER_CLASS, UNTAUGHT = range(5)
@@ -88,7 +86,9 @@ def statuses(
     return np.select([verified, rejected], ["verified", "no_match"], "unsure")
 
 
-def revised(result: Result, lesson: np.void, status: str, classes: Sequence[Category], listed: int) -> Result:
+def revised[Result: RegionResult](
+    result: Result, lesson: np.void, status: str, classes: Sequence[Category], listed: int
+) -> Result:
     """The dialogue's result with what was learnt. The classes after the first `listed` were made in review."""
     if result.status == "failed":
         return result

@@ -16,14 +16,14 @@ class Beliefs:
     probabilities: np.ndarray
 
     @classmethod
-    def blank(cls, count: int, width: int = 5) -> "Beliefs":
+    def blank(cls, count: int, width: int = 5) -> Beliefs:
         return cls(np.full((count, width), NO_CLASS), np.zeros((count, width), np.float32))
 
     @property
     def asked(self) -> np.ndarray:
         return self.classes[:, 0] != NO_CLASS
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Beliefs":
+    def __getitem__(self, rows: np.ndarray | slice) -> Beliefs:
         return Beliefs(self.classes[rows], self.probabilities[rows])
 
 
@@ -40,6 +40,6 @@ class Rows:
     def __len__(self) -> int:
         return len(self.pictures)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Rows":
+    def __getitem__(self, rows: np.ndarray | slice) -> Rows:
         vectors = {name: array[rows] for name, array in self.vectors.items()}
         return Rows(vectors, self.pictures[rows], self.beliefs[rows], self.labels[rows])

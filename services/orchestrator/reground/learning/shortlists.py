@@ -20,7 +20,7 @@ class Shortlists:
     """(2, n): the log-probability by name of the first class, and of one without a name."""
 
     @classmethod
-    def blank(cls, named: int, features: int, regions: int, length: int) -> "Shortlists":
+    def blank(cls, named: int, features: int, regions: int, length: int) -> Shortlists:
         names, lifts, support, misnamed = np.zeros((4, regions, length), np.float32)
         scores = np.zeros((features, regions, length), np.float32)
         testimony = Testimony(named, np.zeros((regions, length), int), names, lifts, support, misnamed, scores)

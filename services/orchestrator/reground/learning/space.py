@@ -26,7 +26,7 @@ class Space:
     beliefs: Beliefs
 
     @classmethod
-    def of(cls, parts: Sequence[Rows], centres: Mapping[str, np.ndarray] | None = None) -> "Space":
+    def of(cls, parts: Sequence[Rows], centres: Mapping[str, np.ndarray] | None = None) -> Space:
         """Centred on the last part: examples are spread over the classes, while one class may swamp a dataset."""
         vectors, lengths, found = {}, {}, {}
         for feature in centres or parts[0].vectors:

@@ -42,7 +42,7 @@ def example_learner(examples: Examples, vocabulary: Vocabulary, names: np.ndarra
     return learner
 
 
-async def try_vlm(pipeline: "Pipeline", examples: Examples, vocabulary: Vocabulary, method: Method) -> Beliefs:
+async def try_vlm(pipeline: Pipeline, examples: Examples, vocabulary: Vocabulary, method: Method) -> Beliefs:
     """What the dialogue believes of the few examples that are worth asking it about, and nothing of the others."""
     results: list[RegionResult | None] = [None] * len(examples)
     if may_skip_vlm(method) and not method.fast:
@@ -67,7 +67,7 @@ class _Taught:
 class Teacher:
     """It keeps what it has learnt from each set of examples."""
 
-    def __init__(self, pipeline: "Pipeline") -> None:
+    def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._taught: LRUCache[tuple[str, str], _Taught] = LRUCache(REMEMBERED)
 

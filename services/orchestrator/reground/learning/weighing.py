@@ -26,7 +26,7 @@ class Trust:
     """The share of the labels that are estimated to be wrong."""
 
     @classmethod
-    def at_first(cls, features: int) -> "Trust":
+    def at_first(cls, features: int) -> Trust:
         weights = np.array([1, 1, *[FEATURES_AT_FIRST / features] * features], np.float32)
         return cls(weights, weights * (np.arange(len(weights)) < FEATURES.start), WRONG_AT_FIRST[0] / WRONG_AT_FIRST[1])
 

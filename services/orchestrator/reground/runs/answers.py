@@ -37,7 +37,7 @@ class _Moment:
     """The label, or NONE where the region is thought to fit no class."""
 
     @classmethod
-    def of(cls, learnt: Learnt, decided: np.ndarray, stored: np.ndarray) -> "_Moment":
+    def of(cls, learnt: Learnt, decided: np.ndarray, stored: np.ndarray) -> _Moment:
         lessons, own = learnt.lessons, learnt.lessons["fit"] == UNTAUGHT
         label = np.where(own, stored["guesses"][:, 0], lessons["guesses"][:, 0])
         confidence = np.where(own, stored["confidence"], lessons["beliefs"][:, 0])

@@ -120,7 +120,7 @@ class Contents(BaseModel):
         """Whether the dataset is untouched. No file is opened to tell."""
         return self.signature == _signature(address, [stamp(path) for path in self.watched])
 
-    def lost_to(self, later: "Contents") -> int:
+    def lost_to(self, later: Contents) -> int:
         """How many of these regions the later contents lack."""
         return (Counter(self.keys) - Counter(later.keys)).total()
 

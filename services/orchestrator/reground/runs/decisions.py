@@ -68,7 +68,7 @@ class Decision(BaseModel):
 def default_author() -> str:
     try:
         return getpass.getuser()
-    except (OSError, KeyError):
+    except OSError, KeyError:
         return "unknown"
 
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
@@ -16,8 +15,6 @@ from reground_core.files import read_text
 SETTINGS = "run.json"
 # What a folder may hold before it is a run: locks, drafts, and the state of the job that will make it.
 EARLY = re.compile(r"\..*(lock|tmp)|\.DS_Store|job([.-].*)?")
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def is_run(folder: Path) -> bool:
@@ -61,7 +58,7 @@ def stamp(path: Path | str) -> tuple[int, int] | None:
     return stat.st_size, stat.st_mtime_ns
 
 
-def load(file: Path, kind: type[Model], remedy: str = "") -> Model:
+def load[Model: BaseModel](file: Path, kind: type[Model], remedy: str = "") -> Model:
     try:
         return kind.model_validate_json(read_text(file))
     except ValidationError as error:

@@ -157,7 +157,7 @@ def _decisions(
     for number, line in enumerate((folder / ORIGINALS / LOG).read_bytes().splitlines(), 1):
         try:
             old = _OldDecision.model_validate_json(line.decode("utf-8-sig"))
-        except (ValidationError, UnicodeDecodeError):
+        except ValidationError, UnicodeDecodeError:
             yield line + b"\n"
             continue
         decision = Decision(**old.model_dump(exclude={"category"}) | {"id": f"format1-{number}"})

@@ -283,7 +283,7 @@ class Reviews:
             raise InputError(f"the image {made.image} cannot be read, so no box can be placed on it")
         try:
             x1, y1, x2, y2 = np.clip(np.array(box_xyxy, float), 0, size_wh * 2).round(2).tolist()
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise InputError("a box is four numbers: x1, y1, x2 and y2") from None
         if not (x2 - x1 >= 1 and y2 - y1 >= 1):
             raise InputError(

@@ -109,7 +109,7 @@ class RunSettings(BaseModel):
         classes = self.vocabulary.key[:12] if self.vocabulary else None
         return chosen | (self.locator.settings if self.locator else {}) | {"classes": classes}
 
-    def asks_as(self, other: "RunSettings") -> bool:
+    def asks_as(self, other: RunSettings) -> bool:
         """Whether the models would be asked the same of a region, so that the other's results hold here."""
         if self.setup and other.setup:
             if (

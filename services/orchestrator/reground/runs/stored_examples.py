@@ -39,7 +39,7 @@ class StoredExamples:
             return cls(vectors, saved["labels"], likenesses, Beliefs(saved["guesses"], saved["beliefs"]))
 
 
-async def store_examples(folder: Path, settings: RunSettings, examples: Examples, pipeline: "Pipeline") -> None:
+async def store_examples(folder: Path, settings: RunSettings, examples: Examples, pipeline: Pipeline) -> None:
     if (file := _file(folder, settings)).exists():
         return
     assert settings.setup and settings.vocabulary

@@ -52,5 +52,5 @@ def _line(text: str, place: str) -> tuple[str, str]:
     try:
         record = json.loads(text)
         return record["image"], record["caption"]
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except ValueError, KeyError, TypeError, RecursionError:
         raise InputError(f'{place} is not a JSON object with "image" and "caption"') from None

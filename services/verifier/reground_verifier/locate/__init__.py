@@ -69,7 +69,7 @@ class GradCamLocator:
             return await on_model_thread(lambda: self._ready(None).find(photo, phrases, weights))
         return await self._vlm.model.call(lambda engine: self._ready(engine).find(photo, phrases, weights))
 
-    def _ready(self, engine: "Engine | None") -> "Finder":
+    def _ready(self, engine: Engine | None) -> Finder:
         if self._finder is None:
             from reground_verifier.locate.finder import Finder
             from reground_verifier.locate.matchers.vlm import VLMMatcher

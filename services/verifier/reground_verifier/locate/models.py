@@ -28,7 +28,7 @@ def is_blip(name: str) -> bool:
     folder, _ = fetch_model(name)
     try:
         return json.loads(read_text(folder / "config.json"))["model_type"] == "blip"
-    except (InputError, ValueError, KeyError, TypeError):
+    except InputError, ValueError, KeyError, TypeError:
         raise ModelError(f"cannot load {name}: it has no config.json with a model_type") from None
 
 

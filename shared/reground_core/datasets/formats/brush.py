@@ -32,7 +32,7 @@ def decode(packed: Sequence[int], image_wh: tuple[int, int]) -> np.ndarray:
             repeats, length = take(1), take(widths[take(2)]) + 1
             values[done : done + length] = take(word) if repeats else [take(word) for _ in range(length)]
             done += length
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InputError("the brush mask is damaged, or of another size") from None
     alpha = values[3::4].reshape(image_wh[::-1])
     # The brush's edge fades out.

@@ -215,7 +215,7 @@ def _is_only_box(polygon: Any, box_xywh: Any) -> bool:
     """Some tools repeat the unturned box as an outline."""
     try:
         return polygon is None or math.isclose(sum(map(enclosed, polygon)), box_xywh[2] * box_xywh[3], rel_tol=1e-3)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
 
 

@@ -111,7 +111,7 @@ def _parse(document: Element) -> list[RawImage]:
 def _region(node: Element, image_wh: tuple[int, int] | None) -> RawRegion:
     try:
         return _mask(node, image_wh) if node.tag == "mask" else _outline(node)
-    except (KeyError, ValueError, OverflowError, InputError):
+    except KeyError, ValueError, OverflowError, InputError:
         return RawRegion(node, node.get("label"), error=f"the {node.tag}'s coordinates are missing or are not numbers")
 
 

@@ -202,7 +202,7 @@ def _measure(region: RawRegion, image_wh: tuple[int, int] | None) -> None:
         found = outlined(None, None, [points])
         is_box = shape == "rectangle" and not degrees
         region.box_xyxy, region.polygon = (bounds(points), None) if is_box else (found.box_xyxy, found.polygon)
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError, InputError):
+    except KeyError, TypeError, ValueError, AttributeError, OverflowError, InputError:
         region.mask, region.error = None, f"the {shape} cannot be read"
 
 

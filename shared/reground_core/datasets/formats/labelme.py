@@ -78,7 +78,7 @@ def _parse(document: Any) -> RawImage:
     for place, shapes in groups.values():
         try:
             regions.append(_region(shapes, image_wh))
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError, InputError):
+        except KeyError, TypeError, ValueError, AttributeError, OverflowError, InputError:
             regions.append(RawRegion(shapes, shapes[0].get("label"), error=f"the {_kind(shapes[0])} cannot be read"))
         regions[-1].id = place
     name = str(document.get("imagePath") or "")

@@ -36,5 +36,5 @@ def open_phrases(
 def _candidates(path: Path) -> list[Part]:
     try:
         return [Part(format, place) for format, module in FORMATS.items() for place in module.find(path)]
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []

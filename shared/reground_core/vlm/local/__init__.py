@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from reground_core.hardware import on_model_thread, placement
 from reground_core.hub import fetch_model
@@ -17,7 +17,6 @@ from reground_core.vlm.local.jobs import Generate, Score
 if TYPE_CHECKING:
     from reground_core.vlm.local.engine import Engine
 
-T = TypeVar("T")
 VIEWS_PER_BATCH = 32
 
 
@@ -35,7 +34,7 @@ class LocalModel:
         return fetch_model(self._name)
 
     @cached_property
-    def _engine(self) -> "Engine":
+    def _engine(self) -> Engine:
         # Before torch is imported, so that a wrong name fails at once.
         folder, revision = self.files
         placement(self._settings.device, self._settings.dtype)
@@ -43,7 +42,7 @@ class LocalModel:
 
         return Engine.load(folder, revision, self._settings, self.adapter)
 
-    async def call(self, function: "Callable[[Engine], T]") -> T:
+    async def call[T](self, function: Callable[[Engine], T]) -> T:
         """Run `function` on the model's thread."""
         return await on_model_thread(lambda: function(self._engine))
 

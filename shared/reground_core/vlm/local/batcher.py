@@ -3,15 +3,11 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
-from typing import Generic, TypeVar
 
 from reground_core.hardware import on_model_thread
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
-
-class Batcher(Generic[Job, Result]):
+class Batcher[Job, Result]:
     """First come, first served. A batch holds the jobs of up to `size` groups, and a group is one view."""
 
     def __init__(self, run: Callable[[Sequence[Job]], Sequence[Result]], size: int) -> None:

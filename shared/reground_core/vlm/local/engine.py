@@ -32,7 +32,7 @@ class Engine:
         attention.install(model)
 
     @classmethod
-    def load(cls, folder: Path, revision: str, settings: Settings, adapter: str | None = None) -> "Engine":
+    def load(cls, folder: Path, revision: str, settings: Settings, adapter: str | None = None) -> Engine:
         with loading(revision.partition("@")[0]):
             options = {"trust_remote_code": settings.trust_remote_code}
             device, dtype = placement(settings.device, settings.dtype)

@@ -3,12 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from reground_core.errors import UnavailableError
 from reground_core.vlm import CannotScoreError
-
-T = TypeVar("T")
 
 
 class Ability:
@@ -20,7 +17,7 @@ class Ability:
         self._lacking: str | None = None
         self._outage: UnavailableError | None = None
 
-    async def use(self, call: Callable[[], Awaitable[T]]) -> T:
+    async def use[T](self, call: Callable[[], Awaitable[T]]) -> T:
         earlier_outage = self._outage
         async with self._lock:
             if self._lacking is not None:

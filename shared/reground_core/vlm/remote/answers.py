@@ -8,7 +8,7 @@ from reground_core.usage import Usage
 class Token(BaseModel):
     token: str = ""
     logprob: float = Field(lt=1)
-    top_logprobs: "list[Token] | None" = None
+    top_logprobs: list[Token] | None = None
 
 
 class Logprobs(BaseModel):

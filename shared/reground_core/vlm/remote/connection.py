@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 import openai
@@ -16,7 +16,6 @@ from reground_core.vlm.remote.failures import Complaint, failure
 OPENAI_URL = "https://api.openai.com/v1"
 RETRIES = 4
 CONNECT_SECONDS = 10
-T = TypeVar("T", bound=BaseModel)
 
 
 class Connection:
@@ -49,7 +48,7 @@ class Connection:
         completion.choices.sort(key=lambda choice: choice.index)
         return completion
 
-    async def request(self, path: str, kind: type[T], body: dict[str, Any] | None = None) -> T:
+    async def request[T: BaseModel](self, path: str, kind: type[T], body: dict[str, Any] | None = None) -> T:
         """A POST, or with no `body` a GET. Errors are not chained: the client's own may quote the key."""
         try:
             async with self._slots:

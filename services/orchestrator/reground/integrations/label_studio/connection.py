@@ -31,7 +31,7 @@ class Connection:
     async def picture(self, address: str) -> bytes:
         return from_base64(address) if address.startswith("data:") else await self._get(address)
 
-    async def annotated_tasks(self, project: int) -> AsyncGenerator[tuple[list[dict[str, Any]], int], None]:
+    async def annotated_tasks(self, project: int) -> AsyncGenerator[tuple[list[dict[str, Any]], int]]:
         """Pages of tasks, the last changed first, each with the number of all. A small first page is often enough."""
         for page in count():
             query = {"page": page or 1, "page_size": PAGE if page else FIRST_PAGE, "query": _NEWEST_FIRST}
@@ -39,7 +39,7 @@ class Connection:
             try:
                 listed = json.loads(await self._get(str(address)))
                 tasks, total = listed["tasks"], listed["total"]
-            except (ValueError, KeyError, TypeError):
+            except ValueError, KeyError, TypeError:
                 raise ModelError("REGROUND_LABEL_STUDIO_URL does not answer as Label Studio does") from None
             yield tasks, total
             if (page * PAGE or FIRST_PAGE) >= total:
@@ -65,7 +65,7 @@ class Connection:
     def _own(self, start: httpx.URL, address: str) -> httpx.URL:
         try:
             url, own = start.join(address), self._http.base_url
-        except (httpx.InvalidURL, ValueError):
+        except httpx.InvalidURL, ValueError:
             raise InputError("a picture's address does not parse") from None
         if (url.scheme, url.netloc) != (own.scheme, own.netloc):
             raise InputError(f"pictures are fetched only from REGROUND_LABEL_STUDIO_URL, not {url.scheme}://{url.host}")

@@ -26,7 +26,7 @@ class BlipMatcher:
         self._seen: LRUCache[str, Tensor] = LRUCache(max(cache_bytes, 10**8), getsizeof=lambda seen: seen.nbytes)
 
     @classmethod
-    def load(cls, name: str, settings: Settings) -> "BlipMatcher":
+    def load(cls, name: str, settings: Settings) -> BlipMatcher:
         folder, _ = fetch_model(name)
         with loading(name):
             device, dtype = placement(settings.device, settings.dtype)
