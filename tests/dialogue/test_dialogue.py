@@ -123,7 +123,8 @@ async def test_the_ways_to_put_feedback(feedback_as, view, guided):
     await ground(fake_stack(vlm), method="paper", feedback="oracle", feedback_as=feedback_as, truths=[0])
     base, revision = vlm.prompts
     assert "\\id{1} \\box{[0.00, 0.00, 0.25, 1.00]}" in base.turns[0] and 'not "blue"' in revision.turns[0]
-    assert (revision.view.kind, revision.prefill.endswith("\\class{the")) == (view, guided)
+    assert (revision.view.kind, "expert's report" in revision.prefill) == (view, guided)
+    assert revision.prefill.endswith("\\class{the")
 
 
 async def test_only_the_label_oracle_tells_the_agent_the_truth():
