@@ -93,7 +93,9 @@ class SamGrid:
                     labels.append(label)
         vectors = self._vectors(crops)
         self._mean = vectors.mean(0)
-        self._classifier = LogisticRegression(C=100, class_weight="balanced").fit(unit(vectors - self._mean), labels)
+        self._classifier = LogisticRegression(alpha=0.01, class_weight="balanced").fit(
+            unit(vectors - self._mean), labels
+        )
 
     def __call__(self, photo: Photo) -> Records:
         if not (boxes := self._boxes(photo)):

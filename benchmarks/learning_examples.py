@@ -27,7 +27,7 @@ def baseline(examples: np.ndarray, labels: np.ndarray, regions: np.ndarray) -> n
     examples, regions = (
         v / np.linalg.norm(v, axis=1, keepdims=True) for v in (examples - examples.mean(0), regions - examples.mean(0))
     )
-    model = LogisticRegression(C=10, max_iter=1000).fit(examples, labels)
+    model = LogisticRegression(alpha=0.1, max_iter=1000).fit(examples, labels)
     probabilities = np.zeros((len(regions), max(labels.max() + 1, 2)))
     probabilities[:, model.classes_] = model.predict_proba(regions)
     return probabilities

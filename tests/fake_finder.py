@@ -18,7 +18,7 @@ def colour_map(photo):
 
 
 class FakeFinder:
-    """A patch scores 0.9, or 0.3 if it is under 6 pixels a side. `found` counts photos, and `taught` keeps requests."""
+    """A patch scores 0.9, 0.3 under 6 pixels a side, and 0.1 under 4. `found` counts photos; `taught` keeps requests."""
 
     def __init__(self, *_):
         self.found, self.taught = 0, []
@@ -46,6 +46,8 @@ class FakeFinder:
                 shape = Shape.from_mask(patches == number)
                 if not request.masks:
                     shape = Shape(box_xyxy=shape.box_xyxy, area=shape.size_wh[0] * shape.size_wh[1])
-                found.append(Found(shape=shape, score=0.9 if min(shape.size_wh) >= 6 else 0.3))
+                found.append(
+                    Found(shape=shape, score=0.9 if min(shape.size_wh) >= 6 else 0.3 if min(shape.size_wh) > 3 else 0.1)
+                )
         found = [one for one in found if one.score >= request.min_score]
         return sorted(found, key=lambda one: (-one.score, one.shape.box_xyxy))

@@ -15,6 +15,8 @@ from reground_core.vocabulary import Vocabulary
 # A taught finder never looks at a photo at more pixels a side than this.
 LONGEST_SIDE = 2016
 MOST_PHOTOS, MOST_FOLDS = 60, 10
+# A proposal that scores less is faint.
+LIKELY = 0.3
 
 
 class Search(Message):

@@ -104,3 +104,15 @@ def test_photos_in_which_nothing_is_found(reground):
     assert "Found 0 likely objects" in reground("label", "photos", *NAMES, "--out", "run")
     reground("report", "run")
     assert Run.open("run").to_review() == []
+
+
+@pytest.mark.parametrize(("method", "asked"), [("ranked", [True, False]), ("one-shot", [True, True])])
+def test_a_faint_proposal_is_named_without_the_vlm_where_it_can_be(reground, method, asked):
+    picture = Image.new("RGB", (200, 80), (128,) * 3)
+    picture.paste(COLOURS["blue"], (10, 20, 40, 60))
+    picture.paste(COLOURS["blue"], (100, 20, 103, 60))
+    put(Path("photos/0.png"), picture)
+    reground("label", "photos", *NAMES, "--method", method, "--out", "run")
+    lines = list(Run.open("run").lines())
+    assert [(line["found"], line["label"]) for line in lines] == [(0.9, "blue"), (0.1, "blue")]
+    assert [any(round["usage"]["calls"] for round in line["rounds"]) for line in lines] == asked

@@ -8,6 +8,7 @@ from pydantic_core import PydanticSerializationError
 
 from reground_core import limits
 from reground_core.errors import InputError, LimitError
+from reground_core.finding import LIKELY
 from reground_core.methods import Options
 from reground_core.protocols import Phrase
 from reground_core.regions import Region
@@ -75,7 +76,7 @@ class FindOptions(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     boxes_only: bool = Field(False, description="Leave out the masks, and the model that draws them")
-    min_score: float = Field(0.3, ge=0, le=1, description="How likely to be an object a region has to be")
+    min_score: float = Field(LIKELY, ge=0, le=1, description="How likely to be an object a region has to be")
 
 
 class FindRequest(FindOptions, NamingRequest):

@@ -1,5 +1,5 @@
 """What labelled photos taught: a small network that says, for each patch, whether an object is centred there and
-where its box lies. docs/results/finding.md has the measurements behind each constant.
+where its box lies.
 """
 
 import base64

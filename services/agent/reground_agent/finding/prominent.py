@@ -9,7 +9,6 @@ from reground_agent.finding.dense import DenseEncoder, centres, unit
 from reground_agent.finding.masks import Segmenter, with_mask
 from reground_core.finding import Found
 
-# docs/results/finding.md has the measurements behind each constant.
 SIDE, ROUNDS, POINTS = 32, 6, 16
 # As shares of the photo. A good mask under SMALL spares the points in it.
 TINY, SMALL, HUGE = 0.0005, 0.05, 0.5

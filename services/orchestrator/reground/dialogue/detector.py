@@ -7,7 +7,7 @@ from reground_core.finding import Found
 from reground_core.vocabulary import Vocabulary
 
 KEY = "detector "
-# docs/results/finding.md has the measurements behind both.
+# The weight of its log-probabilities, and the probability of a class that it did not name.
 WEIGHT, UNMENTIONED = 2.0, 0.001
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from reground.runs.snapshot import Snapshot
 from reground.runs.student import Student, audits_one_class, can_learn
 from reground.runs.work import results_folder
 from reground_core.files import write_atomically
+from reground_core.finding import LIKELY
 
 # With this many decisions, a run's answers are learnt, and no longer the models' own.
 ENOUGH_TO_LEARN = 20
@@ -39,6 +40,18 @@ class Wanted:
 
 def stages(snapshot: Snapshot) -> Iterator[Wanted]:
     """The run does the first that is not yet met, and then calls this again. The last must answer every region."""
+    worth_asking = _worth_asking(snapshot)
+    return (replace(wanted, asked=wanted.asked & worth_asking) for wanted in _stages(snapshot))
+
+
+def _worth_asking(snapshot: Snapshot) -> np.ndarray:
+    """Half of a finder's proposals are probably no object. They get their names without the VLM, where that can be."""
+    settings = snapshot.settings
+    can_spare = bool(settings.setup and settings.vocabulary and may_skip_vlm(settings.setup.method))
+    return ~(snapshot.contents.found_scores < (LIKELY if can_spare else 0))
+
+
+def _stages(snapshot: Snapshot) -> Iterator[Wanted]:
     settings, everything = snapshot.settings, np.ones(len(snapshot), bool)
     method = settings.setup and settings.setup.method
     if not (method and settings.vocabulary and may_skip_vlm(method)) or (
@@ -80,7 +93,7 @@ def _asking_all(snapshot: Snapshot, may_stop: bool) -> Iterator[Wanted]:
     everything, warning = np.ones(len(snapshot), bool), None
     if len(snapshot) > LOOKS_FIRST and snapshot.settings.setup and not snapshot.settings.setup.method.uses_marks:
         if snapshot.stored["asked"].sum() < SAMPLE:
-            first = np.isin(np.arange(len(snapshot)), _sample(snapshot, everything))
+            first = np.isin(np.arange(len(snapshot)), _sample(snapshot, _worth_asking(snapshot)))
             yield Wanted(first, first, "Naming a first sample")
         warning = cannot_see(snapshot)
     if warning and may_stop:
