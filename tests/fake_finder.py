@@ -18,7 +18,7 @@ def colour_map(photo):
 
 
 class FakeFinder:
-    """A patch scores 0.9, 0.3 under 6 pixels a side, and 0.1 under 4. `found` counts photos; `taught` keeps requests."""
+    """A patch scores 0.9, 0.3 under 6 pixels a side, and 0.1 under 4. It counts photos and keeps teaching requests."""
 
     def __init__(self, *_):
         self.found, self.taught = 0, []
